@@ -1,5 +1,6 @@
 """One tube, read in chunks, as the steps so far have left it."""
 
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -13,6 +14,7 @@ from cytotopics.cells.compensation.spillover import Spillover
 from cytotopics.cells.scaler import Scaler
 from cytotopics.cells.staining.warp import Warp
 from cytotopics.cells.transforms.scales import Linear, Transform
+from cytotopics.cells.types.tree import TypeTree
 from cytotopics.fcs.event_file import EventFile
 from cytotopics.frozen import pack_flags, unpack_flags
 from cytotopics.seeds import rng_for
@@ -41,6 +43,8 @@ class Sample:
     adjusted_by: tuple[str, ...] = ()  # channels that the adjustments must see
     kept: bytes | None = None  # which events are still cells, packed; None for all
     warp: Warp | None = None  # of `channels`, to the cohort's usual brightness
+    tree: TypeTree | None = None  # the cohort's cell types, if it has any
+    typed: bytes | None = None  # each event's code in `tree`, packed
 
     def on(self, channels: Iterable[str]) -> Self:
         return replace(self, channels=tuple(channels), warp=None)
@@ -58,7 +62,9 @@ class Sample:
         events = READING_VERSION, self.name, self.digest, np.packbits(self.flags())
         scales = [(c, self.renamed.get(c, c), self.transforms.get(c)) for c in self.channels]
         adjusted = [(step, self.batch) for step in self.adjustments]
-        return (*events, self.spillover, scales, adjusted, self.warp) if self.channels else events
+        values = self.spillover, scales, adjusted, self.warp
+        types = (self.tree, self.typed) if self.tree else ()
+        return (*events, *(values if self.channels else ()), *types)
 
     def flags(self) -> Flags:
         """For each event of the file, whether it is kept."""
@@ -69,6 +75,18 @@ class Sample:
     def events(self) -> Indices:
         """Each cell's row in the file."""
         return np.flatnonzero(self.flags())
+
+    def cell_types(self) -> NDArray[np.uint8]:
+        """Each cell's code in `tree`. Without one, all are 0."""
+        if self.typed is None:
+            return np.zeros(self.n_cells, np.uint8)
+        return np.frombuffer(zlib.decompress(self.typed), np.uint8)[self.flags()]
+
+    def with_types(self, tree: TypeTree, codes: NDArray[np.integer]) -> Self:
+        """With a code in `tree` for each of its cells."""
+        of_events = np.zeros(self.file.n_events, np.uint8)
+        of_events[self.flags()] = codes
+        return replace(self, tree=tree, typed=zlib.compress(of_events.tobytes(), 1))
 
     @property
     def n_cells(self) -> int:

@@ -1,0 +1,1 @@
+"""Naming each cell after the immune cell type that its markers fit."""
