@@ -24,6 +24,7 @@ PANEL = {
     "CD8": ("APC-H7-A", 640, 780, 16_000),
 }
 MARKERS = tuple(PANEL)
+VIABILITY = MARKERS.index("L_D")  # its column among the dyes
 
 # Each kind of cell's markers, as a share of the bright level.
 T_CELLS = {
@@ -62,7 +63,7 @@ _SIZES = {
     "CD8 activated": (92_000, 30_000),
 }
 _SCATTER = np.array([_SIZES.get(name, (78_000, 22_000)) for name in CELLS], dtype=float)
-_GRANULOCYTE_WIDTH = 1.2  # of its pulse, against any other cell of that forward scatter
+GRANULOCYTE_WIDTH = 1.2  # of its pulse, against any other cell of that forward scatter
 _STICKING = 45.0  # signal from antibody that sticks to any lymphocyte
 
 
@@ -100,9 +101,9 @@ def draw_particles(
     alive = codes < len(CELLS)
     dead, debris, doublet = (codes == names.index(name) for name in names[len(CELLS) :])
     scatter[alive], dyes[alive] = _cells(codes[alive], rng)
-    scatter[dead], dyes[dead] = _killed(*any_cells(dead.sum()), rng)
-    scatter[debris], dyes[debris] = _fragments(any_cells(debris.sum())[1], rng)
-    scatter[doublet], dyes[doublet] = _paired(*any_cells(2 * doublet.sum()), rng)
+    scatter[dead], dyes[dead] = killed(*any_cells(dead.sum()), rng)
+    scatter[debris], dyes[debris] = fragments(any_cells(debris.sum())[1], rng)
+    scatter[doublet], dyes[doublet] = paired(*any_cells(2 * doublet.sum()), rng)
     return scatter, dyes, pd.Categorical.from_codes(codes, names)
 
 
@@ -116,17 +117,17 @@ def _cells(kinds: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.
     varied = np.exp(_LOG_SPREADS * unruly * rng.normal(size=(count, len(MARKERS))))
     stuck = _STICKING * side[:, None] / 22_000
     dyes = (_LEVELS[kinds] * size[:, None] + stuck) * varied
-    dyes[:, MARKERS.index("L_D")] *= 3  # the dye also marks the surface of a living cell
-    width = np.where(kinds == list(CELLS).index("granulocyte"), _GRANULOCYTE_WIDTH, 1)
-    return np.column_stack([area, _height(area, rng) / width, side]), dyes
+    dyes[:, VIABILITY] *= 3  # the dye also marks the surface of a living cell
+    width = np.where(kinds == list(CELLS).index("granulocyte"), GRANULOCYTE_WIDTH, 1)
+    return np.column_stack([area, pulse_height(area, rng) / width, side]), dyes
 
 
-def _height(area: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def pulse_height(area: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A larger particle makes a longer pulse, so height rises a little more slowly than area."""
     return rng.normal(0.82 * area * (area / 78_000) ** -0.06, 500 + 0.018 * area)
 
 
-def _killed(
+def killed(
     scatter: np.ndarray, dyes: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Dead cells shrink, grow granular, take up the viability dye and bind antibodies at random."""
@@ -134,21 +135,21 @@ def _killed(
     area = scatter[:, 0] * rng.lognormal(np.log(0.76), 0.15, count)
     side = scatter[:, 2] * rng.lognormal(np.log(1.3), 0.2, count)
     dyes = 0.7 * dyes + rng.lognormal(np.log(150), 0.6, (count, 1))
-    dyes[:, MARKERS.index("L_D")] = rng.lognormal(np.log(PANEL["L_D"][3]), 0.6, count)
-    return np.column_stack([area, _height(area, rng), side]), dyes
+    dyes[:, VIABILITY] = rng.lognormal(np.log(PANEL["L_D"][3]), 0.6, count)
+    return np.column_stack([area, pulse_height(area, rng), side]), dyes
 
 
-def _fragments(dyes: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def fragments(dyes: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Debris piles up against the trigger threshold and carries scraps of stained membrane."""
     count = len(dyes)
     area = 8_000 + rng.gamma(1.5, 9_500, count)
     side = 0.35 * area * rng.lognormal(0, 0.6, count)
     dyes = dyes * rng.beta(0.5, 7, (count, 1))
-    dyes[:, MARKERS.index("L_D")] += rng.lognormal(np.log(120), 1.2, count)
-    return np.column_stack([area, _height(area, rng), side]), dyes
+    dyes[:, VIABILITY] += rng.lognormal(np.log(120), 1.2, count)
+    return np.column_stack([area, pulse_height(area, rng), side]), dyes
 
 
-def _paired(
+def paired(
     scatter: np.ndarray, dyes: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Areas add. The height is the taller pulse's plus as much of the other as overlaps it."""

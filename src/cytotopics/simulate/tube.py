@@ -37,9 +37,8 @@ ODD_TUBES: dict[str, dict[str, Any]] = {
 }
 
 
-def _spillover() -> np.ndarray:
+def spillover(lasers: np.ndarray, colours: np.ndarray) -> np.ndarray:
     """Dyes leak into redder detectors on their own laser, and into like colours on others."""
-    lasers, colours = np.array([entry[1:3] for entry in PANEL.values()], dtype=float).T
     redder = colours - colours[:, None]
     own_laser = 0.45 * np.exp(-np.where(redder > 0, redder / 65, -redder / 18))
     other_laser = 0.12 * np.exp(-np.abs(redder) / 35)
@@ -48,7 +47,13 @@ def _spillover() -> np.ndarray:
     return matrix
 
 
-SPILLOVER = _spillover()
+def detected(light: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """With the noise of counting photons, which compensation turns into spreading."""
+    noise = np.sqrt(SIGNAL_PER_PHOTON * light + ELECTRONIC_NOISE**2)
+    return light + noise * rng.normal(size=light.shape)
+
+
+SPILLOVER = spillover(*np.array([entry[1:3] for entry in PANEL.values()], dtype=float).T)
 KEYWORDS = {
     "$CYT": "cytotopics simulation",
     "$TIMESTEP": str(TIMESTEP),
@@ -106,8 +111,7 @@ def simulate_tube(
     light = (dyes * brightness) @ SPILLOVER
     scatter[clogged] *= 0.85
     light[clogged] *= 0.5
-    noise = np.sqrt(SIGNAL_PER_PHOTON * light + ELECTRONIC_NOISE**2)
-    signals = np.hstack([scatter, light + noise * rng.normal(size=light.shape)])
+    signals = np.hstack([scatter, detected(light, rng)])
     seconds = np.cumsum(rng.exponential(np.where(clogged, 5, 1) / EVENTS_PER_SECOND))
 
     saturated = (signals >= RANGE - 1).any(axis=1)
