@@ -14,7 +14,7 @@ def labelled(*names):
 
 
 def default_labels(panel):
-    return {panel.label(channel) for channel in panel.default_markers()}
+    return {panel.label(channel) for channel in panel.with_role("marker")}
 
 
 ROLES = {

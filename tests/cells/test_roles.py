@@ -24,7 +24,7 @@ def stained(tube, stain):
 def markers(*files, **options):
     panel = build_panel(dict(zip("abcdef", files, strict=False)), **options)
     assert all(panel.reasons) and len(panel.reasons) == len(panel.channels)
-    return {panel.label(channel) for channel in panel.default_markers()}
+    return {panel.label(channel) for channel in panel.with_role("marker")}
 
 
 def test_viability_dyes_under_their_usual_names():
@@ -135,7 +135,7 @@ def test_files_may_spell_a_stain_differently(stained):
 
 def test_the_role_none_keeps_the_name_and_leaves_the_marker_out(stained, table):
     rows = read_panel(table("channel,marker,marker_class\nA,CD3,type\nB,CD45,none\nC,L/D,none\n"))
-    panel = build_panel({"a": stained("A", "B", "C")}, rows, unused=rows.unused)
+    panel = build_panel({"a": stained("A", "B", "C")}, rows, classes=rows.classes)
     assert (panel.roles, panel.find("CD45")) == (("marker", "technical", "viability"), "B")
 
 

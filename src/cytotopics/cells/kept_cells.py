@@ -7,6 +7,7 @@ import pandas as pd
 
 from cytotopics.cells.clustering.step import Cluster
 from cytotopics.cells.event_files import open_events
+from cytotopics.cells.panel.matching import Panel
 from cytotopics.cells.panel.step import MatchChannels
 from cytotopics.cells.sample import Sample, Samples
 from cytotopics.cells.stages import resumed
@@ -24,22 +25,33 @@ def labelled_samples(results: Stored) -> Samples:
     return _reopened(results, results.table("counts")["sample"])
 
 
-def read_kept_cells(results: Stored, name: str) -> pd.DataFrame:
-    """One sample's cells: each marker as the steps left it, `event`, and any labels."""
-    step, cluster = results.model("channels", MatchChannels), results.model("clusters", Cluster)
+def panel_of(results: Stored) -> Panel:
+    step = results.model("channels", MatchChannels)
     if step is None or not results.has("kept"):
         raise InputError(_NO_CELLS)
+    return step.panel
+
+
+def readable(results: Stored, sample: Sample) -> set[str]:
+    """The panel's channels that have a value in each of the sample's cells."""
+    gapped = results.record["summary"]["preprocess"].get("not_finite_unused", ())
+    # A projected file is matched on the model's channels alone.
+    own = sample.renamed or {channel: channel for channel in panel_of(results).channels}
+    return {channel for channel, name in own.items() if name not in gapped}
+
+
+def read_kept_cells(results: Stored, name: str) -> pd.DataFrame:
+    """One sample's cells: each marker as the steps left it, `event`, and any labels."""
+    panel, cluster = panel_of(results), results.model("clusters", Cluster)
     reasons = results.table("samples").set_index("sample")["reason"]
     if name not in reasons:
         nearest = suggestion(str(name), reasons.index)
         raise InputError(f"These results have no sample '{name}'. {nearest}")
     if name not in set(results.detail("kept")["sample"]):
         raise InputError(f"Sample '{name}' has no cells in these results: {reasons[name]}.")
-    sample, panel = _reopened(results, [name])[name], step.panel
-    wanted = {*panel.default_markers(), *(cluster.channels if cluster else ())}
-    wanted &= set(sample.renamed or wanted)  # a projected file is matched on the model's alone
-    gapped = results.record["summary"]["preprocess"].get("not_finite_unused", ())
-    wanted = {channel for channel in wanted if sample.renamed.get(channel, channel) not in gapped}
+    sample = _reopened(results, [name])[name]
+    wanted = {*panel.with_role("marker"), *(cluster.channels if cluster else ())}
+    wanted &= readable(results, sample)
     cells = sample.on(channel for channel in panel.channels if channel in wanted).read()
     labels = results.cells(name) if results.has("counts") else {"event": sample.events()}
     cells = cells.rename(columns=lambda channel: marker_column(panel.label(channel)))

@@ -36,18 +36,21 @@ class Plan:
         tally = next(step.tally for step in self.steps if isinstance(step, Compensate))
         scales = next(step for step in self.steps if isinstance(step, TransformChannels))
         sources = ", ".join(f"{source} ({samples})" for source, samples in tally.items())
+        states = [self.panel.label(c) for c in self.panel.states if c not in self.clustered]
         return [
             f"Compensation: {sources}; transform: {scales.description['transform']}",
             f"Markers: {', '.join(map(self.panel.label, self.clustered))}",
+            *([f"State markers, not clustered: {', '.join(states)}"] if states else ()),
         ]
 
     def list_channels(self) -> list[str]:
         """Every channel with its role and the reason, as the lines of a table."""
         panel, rows = self.panel, [("Channel", "Marker", "Role", "Reason")]
         for channel, kind, reason in zip(panel.channels, panel.roles, panel.reasons, strict=True):
-            if (channel in self.clustered) != (kind == "marker"):
-                reason += f"; {'not ' * (kind == 'marker')}in [cluster] markers"
-            rows.append((channel, panel.label(channel).removesuffix(f" ({channel})"), kind, reason))
+            if (channel in self.clustered) != (by_default := channel in panel.default_markers()):
+                reason += f"; {'not ' * by_default}in [cluster] markers"
+            role = f"{panel.marker_class(channel)} {kind}".strip()
+            rows.append((channel, panel.label(channel).removesuffix(f" ({channel})"), role, reason))
         shared, lacking = set(map(channel_key, panel.channels)), dict[str, None]()
         for sample in self.samples.values():
             own = shared | set(map(channel_key, sample.renamed.values()))
@@ -96,6 +99,8 @@ def _watching_finite(steps: list[Step], intake: Intake) -> list[Step]:
     A model from before that step is given it: those versions refused the files that it changes.
     """
     used = {*intake.clustered, *intake.needed}
+    if not intake.projecting and intake.study.cluster.markers is None:
+        used.update(intake.panel.states)
     used.update(c for step in steps if isinstance(step, ApplyGates) for c in step.needs(intake))
     used.update(axis.channel for drawn in intake.drawn.values() for axis in drawn.axes.values())
     watch = DropNonFinite(fitted_with=DropNonFinite.version, used=tuple(sorted(used)))

@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from cytotopics.cells.clustering.step import Cluster
-from cytotopics.cells.kept_cells import labelled_samples
+from cytotopics.cells.kept_cells import labelled_samples, panel_of, readable
+from cytotopics.cells.sample import Sample
 from cytotopics.errors import InputError
 from cytotopics.export.cluster_key import cluster_key
+from cytotopics.store.layout import marker_column
 from cytotopics.store.stored import Stored
 
 if TYPE_CHECKING:
@@ -31,19 +33,28 @@ def write_h5ad(results: Stored, path: Path) -> None:
         if clusters is None and results.has("counts"):
             write_elem(file, "/", _sample_level(results))
         else:
-            samples = labelled_samples(results).values()
+            samples = list(labelled_samples(results).values())
             assert clusters is not None
             obs = _cells(results)
-            markers = pd.DataFrame({"channel": clusters.channels}, clusters.found.labeller.markers)
+            markers = _markers(results, samples, clusters)
             write_elem(file, "/", AnnData(obs=obs, var=_plain(markers), uns=_topic_tables(results)))
             file.pop("X", None)  # it goes in file by file, so the cohort is never in memory
             values = file.create_dataset("X", (len(obs), len(markers)), np.float32)
             values.attrs.update({"encoding-type": "array", "encoding-version": "0.2.0"})
             filled = 0
-            for chunk in (c for each in samples for c in each.on(clusters.channels).chunks()):
+            for chunk in (c for each in samples for c in each.on(markers["channel"]).chunks()):
                 values[filled : filled + len(chunk)] = chunk
                 filled += len(chunk)
         file.pop("raw", None)  # it is empty, in a form that older readers refuse
+
+
+def _markers(results: Stored, samples: list[Sample], clusters: Cluster) -> pd.DataFrame:
+    """Those that were clustered, then the state markers."""
+    panel = panel_of(results)
+    states = set(panel.states).intersection(*(readable(results, each) for each in samples))
+    channels = list(dict.fromkeys([*clusters.channels, *filter(states.__contains__, panel.states)]))
+    columns = {"channel": channels, "clustered": np.isin(channels, clusters.channels)}
+    return pd.DataFrame(columns, [marker_column(panel.label(channel)) for channel in channels])
 
 
 def _cells(results: Stored) -> pd.DataFrame:

@@ -88,7 +88,10 @@ class AlignBatches(Step):
             with intake.problems.catch():
                 if self.correction:
                     self.correction.require(sample.batch)
-        wanted = {*intake.clustered, *(() if intake.projecting else intake.panel.default_markers())}
+        wanted = {
+            *intake.clustered,
+            *(() if intake.projecting else intake.panel.with_role("marker")),
+        }
         cohort, known = intake.cohort, self.by_controls
         controls = {n: batch for n, batch in cohort.controls.items() if n not in cohort.left_out}
         if known:

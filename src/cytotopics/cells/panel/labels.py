@@ -14,7 +14,7 @@ METAL = (
 )
 MASS = r"(?:[7-9]\d|1\d\d|20\d)"
 
-_GREEK = str.maketrans("αβγδεζκλϕφ", "abgdezklff", "™®")
+GREEK = str.maketrans("αβγδεζκλϕφ", "abgdezklff", "™®")
 _CADMIUM = re.compile(r"(?<![A-Za-z0-9])Cd(?:10[68]|11[0-46])(?:Di|Dd|(?![A-Za-z0-9]))")
 _CLONE = re.compile(r"\bclone\W*[^\s,;)]+")
 _BRACKETS = re.compile(r"\([^()]*\)|\[[^][]*\]")
@@ -72,8 +72,8 @@ class Label(NamedTuple):
 def read_label(text: str) -> Label:
     """`BV785 - CD3`, `162Dy_CD8a`, `CD197 (G043H7)` and `CD14/19` under their standard names."""
     text, metals = _CADMIUM.subn(" ", text)
-    text = _CLONE.sub(" ", unicodedata.normalize("NFKC", text.translate(_GREEK)).casefold())
-    pieces = list(_pieces(text.translate(_GREEK)))
+    text = _CLONE.sub(" ", unicodedata.normalize("NFKC", text.translate(GREEK)).casefold())
+    pieces = list(_pieces(text.translate(GREEK)))
     antigens = tuple(dict.fromkeys(word for kind, word in pieces if kind == "antigen"))
     rest = tuple(word for kind, word in pieces if kind == "other")
     dyed = bool(metals) or any(kind in _HARDWARE for kind, _ in pieces)

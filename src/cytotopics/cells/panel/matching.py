@@ -17,6 +17,7 @@ from cytotopics.cells.panel.channels import (
     stain_key,
 )
 from cytotopics.cells.panel.roles import STAINED, Channel, describe, has_labels, matrix_channels
+from cytotopics.cells.panel.signalling import signalling
 from cytotopics.errors import InputError, Problems, listing, suggestion
 from cytotopics.fcs.event_file import EventFile
 from cytotopics.frozen import Frozen
@@ -31,6 +32,7 @@ class Panel(Frozen):
     mass_cytometry: bool
     time_channel: str | None = None
     reasons: tuple[str, ...] = ()  # for each role; a model of format 1 has none
+    states: tuple[str, ...] = ()  # the channels of state markers; other markers are of type
 
     def antigens(self, channel: str) -> tuple[str, ...]:
         """The standard names of what a channel is stained for: several in a dump channel.
@@ -63,7 +65,13 @@ class Panel(Frozen):
 
     def default_markers(self) -> list[str]:
         """The channels that are clustered unless the study names others."""
-        return self.with_role("marker")
+        markers = self.with_role("marker")
+        return [channel for channel in markers if channel not in self.states] or markers
+
+    def marker_class(self, channel: str) -> str:
+        """`type` or `state`, and empty for a channel that is no marker."""
+        is_marker = channel in self.with_role("marker")
+        return "state" if channel in self.states else "type" if is_marker else ""
 
     def _labels(self) -> dict[str, str]:
         names: dict[str, list[tuple[str, Role]]] = {}
@@ -85,14 +93,14 @@ def build_panel(
     overrides: Mapping[str, str] | None = None,
     time_channel: str | None = None,
     compensated: Collection[str] | None = None,
-    unused: Collection[str] = (),
+    classes: Mapping[str, str] | None = None,
 ) -> Panel:
     """The panel of a cohort, matched across its files by channel name.
 
     `overrides` are markers by channel, which replace the files' labels; a blank one means
     unstained. Every stained channel that some files lack or label differently is refused.
-    `compensated` are the channels of the matrices in use, by default the files' own. `unused` are
-    channels that keep their labels, but are no markers.
+    `compensated` are the channels of the matrices in use, by default the files' own. `classes` says
+    which markers are of type or state, and which channels keep their labels but are none.
     """
     problems = Problems()
     described = {}
@@ -101,7 +109,9 @@ def build_panel(
         with problems.catch(f"sample '{sample}'"):
             described[sample] = describe(file, overrides or {}, time_channel, compensated)
     left_out = judge_values(files, described)
-    left_out |= dict.fromkeys(map(channel_key, unused), "its role in the panel table is none")
+    classes = {channel_key(channel): kind for channel, kind in (classes or {}).items()}
+    unused = [key for key, kind in classes.items() if kind == "none"]
+    left_out |= dict.fromkeys(unused, "its role in the panel table is none")
     for channels in described.values():
         for key in left_out.keys() & channels.keys():
             if channels[key].role == "marker":
@@ -122,6 +132,7 @@ def build_panel(
         if len(found) == len(described):
             shared.append(min(versions.values(), key=lambda c: (is_compensated(c.name), c)))
     problems.raise_any()
+    shared, states = _classed(shared, classes)
     names = [channel.name for channel in shared]
     markers = [channel.marker for channel in shared]
     return Panel(
@@ -129,6 +140,7 @@ def build_panel(
         markers=tuple(markers),
         roles=tuple(channel.role for channel in shared),
         reasons=tuple(channel.reason for channel in shared),
+        states=states,
         mass_cytometry=_is_mass_cytometry(shared),
         time_channel=find_channel(time_channel, names, markers)
         if time_channel
@@ -169,6 +181,22 @@ def match_panel(
             )
     problems.raise_any()
     return matched
+
+
+def _classed(
+    channels: Sequence[Channel], classes: Mapping[str, str]
+) -> tuple[list[Channel], tuple[str, ...]]:
+    """The channels with their reasons, and the names of those that are state markers."""
+    labels = {c.name: antigen(c.name, c.marker) or c.name for c in channels if c.role == "marker"}
+    kinds = dict.fromkeys(signalling(labels), "state")
+    reasons = dict.fromkeys(kinds, "recognised as a signalling protein")
+    for name in labels:
+        if kind := classes.get(channel_key(name)):
+            kinds[name], reasons[name] = kind, f"its role in the panel table is {kind}"
+    return (
+        [c.but(c.role, reasons.get(c.name, c.reason)) for c in channels],
+        tuple(name for name in labels if kinds.get(name) == "state"),
+    )
 
 
 def _join_renamed(described: Mapping[str, dict[str, Channel]], listed: Collection[str]) -> None:

@@ -11,11 +11,14 @@ from cytotopics.cells.panel.roles import MAY_BE_VIABILITY, matrix_channels
 from cytotopics.cells.step import Step
 from cytotopics.errors import InputError, Problems, listing
 from cytotopics.notices import by_sample, remark
+from cytotopics.store.stored import Stored
 from cytotopics.study.settings import PreprocessSettings
+from cytotopics.wording.words import series
 
 
 class MatchChannels(Step):
     name = "channels"
+    version = 2
     panel: Panel
 
     @classmethod
@@ -27,7 +30,7 @@ class MatchChannels(Step):
                 intake.overrides,
                 intake.settings.time_channel,
                 _compensated(intake),
-                intake.overrides.unused,
+                intake.overrides.classes,
             )
         if not panel:  # the first file still shows which markers and gates are unknown
             intake.panel_is_shared, first = False, dict([*intake.files.items()][:1])
@@ -61,6 +64,13 @@ class MatchChannels(Step):
         intake.notices += by_sample({s: self._moves(names, where) for s, names in renamed.items()})
         return self
 
+    def describe(self, results: Stored) -> Iterator[str]:
+        clustered = results.record["summary"].get("cluster", {}).get("markers", ())
+        states = [self.panel.label(channel) for channel in self.panel.states]
+        if apart := [marker for marker in states if marker not in clustered]:
+            were = "were state markers" if len(apart) > 1 else "was a state marker"
+            yield f"{series(apart, 1000)} {were}, measured in each population but not clustered."
+
     def _moves(self, renamed: Mapping[str, str], where: str) -> list[str]:
         return [
             f"{self.panel.label(channel)} was read from channel '{own}', and {where} "
@@ -89,14 +99,21 @@ def _compensated(intake: Intake) -> set[str]:
 
 
 def _doubts(panel: Panel, intake: Intake) -> Iterator[str]:
-    """What was assumed about the clustered channels, and only the user can know."""
+    """What was assumed about the markers, and only the user can know."""
     labels: dict[str, dict[str, str]] = {}
     for file in intake.files.values():
         for name, marker in zip(file.channels, file.markers, strict=True):
             if label := antigen(name, marker):
                 labels.setdefault(channel_key(name), {}).setdefault(bare(label), marker)
+    if intake.overrides.unknown:
+        yield (
+            f"The panel table's role {listing(intake.overrides.unknown)} has no effect. Write "
+            "type, state or none."
+        )
+    if set(intake.clustered) <= set(panel.states) and intake.study.cluster.markers is None:
+        yield "The panel has only state markers, so they are clustered."
     listed = set(map(channel_key, intake.overrides))
-    for channel in intake.clustered:
+    for channel in dict.fromkeys([*intake.clustered, *panel.states]):
         key, reason = channel_key(channel), panel.reasons[panel.channels.index(channel)]
         if key not in listed and len(labels.get(key, ())) > 1 and intake.panel_is_shared:
             yield (

@@ -89,7 +89,7 @@ class CheckStains(Step):
     def admit(self, intake: Intake) -> Self:
         """All stained channels are checked, so that choosing among them redoes nothing here."""
         known = set(self.stains) & set(intake.clustered)
-        markers = sorted(known) if intake.projecting else intake.panel.default_markers()
+        markers = sorted(known) if intake.projecting else intake.panel.with_role("marker")
         return self.but(markers=tuple(markers))
 
     def fit(self, samples: Samples, bench: Bench) -> Self:

@@ -121,6 +121,7 @@ class TransformChannels(Step):
             "transform": [each.kind for each in scales],
             "parameters": list(map(_parameters, scales)),
             "reason": panel.reasons or "",
+            "marker_class": list(map(panel.marker_class, panel.channels)),
         }
         bench.out.table("panel", pd.DataFrame(table))
         bench.summary.update(self.description)

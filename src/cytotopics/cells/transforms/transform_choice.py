@@ -67,7 +67,7 @@ def choose_transforms(
     labels = zip(panel.channels, panel.markers, strict=True)
     signals = [c for c, marker in labels if is_signal(c, marker) and roles[c] != "time"]
     channels = [c for c in panel.channels if c in {*signals, *clustered} and roles[c] != "time"]
-    judged = panel.default_markers() or channels
+    judged = panel.with_role("marker") or channels
     seen = list(dict.fromkeys([*judged, *channels]))
     stored = _judge_all(files, seen, len(judged), panel.mass_cytometry) if judged else {}
     scale = _cohort_scale(stored, setting)

@@ -14,6 +14,7 @@ PANEL = record(
     mass_cytometry=bool,
     time_channel=str | None,
     reasons=(Names, []),
+    states=(Names, []),
 )
 
 
