@@ -8,6 +8,7 @@ from cytotopics.errors import InputError
 if TYPE_CHECKING:
     from cytotopics.cells.clustering.clusterer import Clusterer
     from cytotopics.cells.event_files import read_events
+    from cytotopics.cells.types.estimator import CellTyper
     from cytotopics.pipeline.run import project, run
     from cytotopics.results import Results, load
     from cytotopics.study.settings import Study
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "CellTyper",
     "Clusterer",
     "InputError",
     "Results",
@@ -28,6 +30,7 @@ __all__ = [
 
 # Imported on first use, so that `cytotopics --help` does not wait for the numerical libraries.
 _HOMES = {
+    "CellTyper": "cells.types.estimator",
     "Clusterer": "cells.clustering.clusterer",
     "Results": "results",
     "Study": "study.settings",

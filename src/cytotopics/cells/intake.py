@@ -13,6 +13,7 @@ from cytotopics.cells.panel.matching import Panel
 from cytotopics.cells.panel.panel_table import PanelTable, read_panel
 from cytotopics.cells.sample import Sample
 from cytotopics.cells.transforms.scales import Transform
+from cytotopics.cells.types.type_table import OwnType, Species, choose_types
 from cytotopics.errors import InputError, Problems
 from cytotopics.notices import by_sample, remark
 from cytotopics.study.cohort import Cohort
@@ -27,6 +28,7 @@ class Intake:
         self.settings = study.preprocess  # less what a frozen model decides
         self.projecting = projecting
         self.clustered: tuple[str, ...] = ()  # the channels of the clustering markers
+        self.population_type = self.settings.population  # unless a gate has that name
         self.typed: Mapping[str, Transform] = {}  # the scale of a template's numbers, if another
         self.needed: set[str] = set()  # the channels that a frozen model's steps read
         self.samples: dict[str, Sample] = {}
@@ -48,6 +50,14 @@ class Intake:
         with self.problems.catch():
             return read_panel(self.settings.panel) if self.settings.panel else PanelTable()
         return PanelTable()
+
+    @cached_property
+    def types(self) -> tuple[Species, tuple[OwnType, ...]]:
+        """The species whose cell types are looked for, and the user's own types."""
+        antigens = {x for channel in self.panel.channels for x in self.panel.antigens(channel)}
+        with self.problems.catch():
+            return choose_types(self.study.types, antigens)
+        raise InputError()
 
     @cached_property
     def drawn(self) -> Mapping[str, DrawnGates]:

@@ -47,7 +47,7 @@ def read_kept_cells(results: Stored, name: str) -> pd.DataFrame:
     if name not in reasons:
         nearest = suggestion(str(name), reasons.index)
         raise InputError(f"These results have no sample '{name}'. {nearest}")
-    if name not in set(results.detail("kept")["sample"]):
+    if name not in set(results.detail("typed" if results.has("typed") else "kept")["sample"]):
         raise InputError(f"Sample '{name}' has no cells in these results: {reasons[name]}.")
     sample = _reopened(results, [name])[name]
     wanted = {*panel.with_role("marker"), *(cluster.channels if cluster else ())}

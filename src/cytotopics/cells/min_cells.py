@@ -31,6 +31,7 @@ class DropSmallSamples(Step):
         if small:
             bench.out.notices.append(notice("too_few_cells", left_out=small, fewest=self.fewest))
         for name in small:
+            bench.columns["cells"][name] = cells[name]
             bench.columns["reason"][name] = (
                 f"{cells[name]} cells, fewer than min_cells ({self.fewest})"
             )
@@ -38,5 +39,5 @@ class DropSmallSamples(Step):
         return {name: sample for name, sample in samples.items() if name not in small}
 
     def describe(self, results: Stored) -> Iterator[str]:
-        if small := int((results.table("samples")["cells"] < self.fewest).sum()):
+        if small := int((results.detail("sample_preprocess")["cells"] < self.fewest).sum()):
             yield f"We excluded {counted(small, 'sample')} with fewer than {self.fewest:,} cells."

@@ -32,6 +32,7 @@ def preprocess_stage(plan: Plan) -> Stage:
 
 
 def cluster_stage(plan: Plan, so_far: Stored) -> Stage:
+    plan = replace(plan, steps=tuple(step.informed(so_far) for step in plan.steps))
     failed = so_far.record["summary"].get("stains", {}).get("left_out", ())
     samples = resumed(plan.samples, so_far, tuple(c for c in plan.clustered if c not in failed))
 
@@ -50,9 +51,10 @@ def _inputs(plan: Plan, stage: str, samples: Samples) -> tuple[Any, ...]:
 def _take_through(plan: Plan, stage: str, samples: Samples, work: Work, out: Writer) -> Samples:
     """`project` is `run` without the fits."""
     summary, columns = out.summary.setdefault(stage, {}), dict[str, Any]()
+    columns["reason"] = dict.fromkeys(samples, "")
     if stage == "preprocess":
-        events = {name: each.file.n_events for name, each in samples.items()}
-        columns.update(reason=dict.fromkeys(samples, ""), events=events, cells=dict(events))
+        columns["events"] = {name: each.file.n_events for name, each in samples.items()}
+    columns["cells"] = {name: each.n_cells for name, each in samples.items()}
     for step in (step for step in plan.steps if step.stage == stage):
         bench = Bench(plan.panel, work, out, step, summary, columns)
         if not plan.projecting:

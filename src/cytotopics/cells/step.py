@@ -99,6 +99,10 @@ class Step(Frozen):
         """Check the samples before any work starts, and give each what is its own."""
         return self
 
+    def informed(self, results: Stored) -> Self:
+        """A step of the `cluster` stage, in the light of what preprocessing found."""
+        return self
+
     def fit(self, samples: Samples, bench: Bench) -> Self:
         """The step with what it has learnt from the cohort."""
         return self
@@ -106,12 +110,15 @@ class Step(Frozen):
     def apply(self, samples: Samples, bench: Bench) -> Samples:
         """Write the step's tables, and give the samples and cells that go on.
 
-        Only a step of the `preprocess` stage may leave some out, or adjust their values.
+        Only a step of the `preprocess` stage may adjust their values.
         """
         return samples
 
     def resume(self, samples: Samples, results: Stored) -> Samples:
-        """Give the samples again what `apply` gave them, other than cells and adjustments."""
+        """Give the samples again what `apply` gave them, other than adjustments.
+
+        The cells that the `preprocess` stage left out are gone already.
+        """
         return samples
 
     @property

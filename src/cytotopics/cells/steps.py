@@ -13,6 +13,7 @@ from cytotopics.cells.staining.brightness import AlignPeaks
 from cytotopics.cells.staining.step import CheckStains
 from cytotopics.cells.step import Step
 from cytotopics.cells.transforms.step import TransformChannels
+from cytotopics.cells.types.step import TypeCells
 from cytotopics.errors import InputError, listing
 from cytotopics.store.stored import Stored
 
@@ -27,6 +28,7 @@ STEPS: list[type[Step]] = [
     DropSmallSamples,
     CheckStains,
     AlignBatches,
+    TypeCells,
     AlignPeaks,
     Cluster,
 ]

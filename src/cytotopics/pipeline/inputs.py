@@ -71,6 +71,7 @@ class Inputs:
             self.study.path,
             *self.cohort.inputs,
             *(preprocess.panel, preprocess.compensation, preprocess.parameters, preprocess.gating),
+            self.study.types.table,
             self.study.cluster.annotations,
             *(path for step in (self.plan.steps if self.plan else ()) for path in step.reads()),
             *samples["compensation"],
@@ -198,7 +199,7 @@ def _idle_settings(study: Study, model: Model | None) -> list[str]:
     """Name the settings that have no effect on this run."""
     idle: dict[str, set[str]] = {
         name: set(getattr(study, name).model_fields_set)
-        for name in ("preprocess", "cluster", "topics")
+        for name in ("preprocess", "types", "cluster", "topics")
     }
     if model is not None:
         reason = "the frozen model decides them"

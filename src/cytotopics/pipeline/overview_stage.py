@@ -52,6 +52,9 @@ def _model_files(so_far: Stored) -> dict[str, str]:
 def _samples(so_far: Stored, cohort: Cohort) -> pd.DataFrame:
     pieces = [so_far.detail(name).set_index("sample") for name in _PIECES if so_far.has(name)]
     found = pd.concat([*pieces, cohort.samples[["patient", "time", "batch", "condition"]]], axis=1)
+    for twice in found.columns[found.columns.duplicated()]:  # the later stage's word is the last
+        both = found.pop(twice)
+        found[twice] = both.iloc[:, -1].where(both.iloc[:, -1].notna(), both.iloc[:, 0])
     if "fit" in found:
         unscored = found["fit"].isna() & (found["reason"] == "")
         found.loc[unscored, "reason"] = "no cells in a modelled cluster"

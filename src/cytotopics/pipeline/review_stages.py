@@ -20,9 +20,11 @@ def stains(context: Context) -> Stage | None:
         return None
     design = inputs.cohort.design
     design = design.of(design.samples.index.intersection(so_far.detail("kept")["sample"]))
-    found = so_far.detail("dead_stains").query("channel in @plan.clustered").groupby("channel")
+    found = so_far.detail("dead_stains").groupby("channel")
     channels = {plan.panel.label(channel): channel for channel in plan.clustered}
-    dead = {plan.panel.label(channel): list(rows["sample"]) for channel, rows in found}
+    stained = {plan.panel.label(channel): channel for channel, _ in found}
+    all_dead = {plan.panel.label(channel): list(rows["sample"]) for channel, rows in found}
+    dead = {marker: samples for marker, samples in all_dead.items() if marker in channels}
     lineage = [m for m, channel in channels.items() if is_lineage_marker(plan.panel, channel)]
     may_drop = not plan.projecting and inputs.study.cluster.markers is None
 
@@ -32,11 +34,14 @@ def stains(context: Context) -> Stage | None:
             raise InputError(
                 "Every marker is without a signal in some batch. Exclude those batches' samples."
             )
-        out.summary["stains"] = {"left_out": {channels[marker]: marker for marker in left_out}}
+        out.summary["stains"] = {
+            "left_out": {channels[marker]: marker for marker in left_out},
+            "failed": [stained[marker] for marker in judge_stains(design, all_dead, [], True)[0]],
+        }
 
     version = fingerprints.of_source("cells/staining/failed_stains.py")
     return Stage(
-        "stains", (design, dead, channels, lineage, may_drop), build, "preprocess", version
+        "stains", (design, all_dead, channels, lineage, may_drop), build, "preprocess", version
     )
 
 

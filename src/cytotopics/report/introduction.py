@@ -37,6 +37,8 @@ def cohort(run: RunData) -> Iterator[str]:
     whose = "the model's " * run.projected
     clusters = whose + counted(len(run.legend.clusters), "cluster")
     inside = f" in the gate {quoted(gate)}" if gate else ""
+    if kind := run.summary.get("cluster", {}).get("types", {}).get("population"):
+        inside = f" of the type {quoted(kind)}{inside}"
     basis = f"on {counted(len(markers), 'marker')}" if markers else "in a table of counts"
     yield (
         f"Its {counted(round(cells.sum()), 'cell')}{inside} (a median of {cells.median():,.0f} a "

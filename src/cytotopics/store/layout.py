@@ -22,7 +22,7 @@ _UNSAFE = re.compile(
     r'[\x00-\x1f\x7f/\\:*?"<>|%]|^[.]|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$)).', re.I
 )
 _LONGEST_STEM = 200
-_BESIDE_MARKERS = ("sample", "event", "cluster", "name", "cells", "x", "y")
+_BESIDE_MARKERS = ("sample", "event", "cluster", "lineage", "cell_type", "name", "cells", "x", "y")
 
 
 def file_stem(name: str) -> str:

@@ -145,9 +145,15 @@ class PreprocessSettings(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        self.refuse_unless(self.gating is not None, {"population"}, "with gating")
         self.refuse_unless(self.transform != "none", {"parameters"}, "with a transform")
         return self
+
+
+class TypeSettings(Section):
+    species: Annotated[
+        Literal["auto", "human", "mouse", "none"], BeforeValidator(lambda x: str(x).lower())
+    ] = "auto"
+    table: File | None = None
 
 
 class ClusterSettings(Section):
@@ -238,6 +244,7 @@ class Study(Section):
     samples: SampleSettings
     counts: CountSettings | None = None
     preprocess: PreprocessSettings = PreprocessSettings()
+    types: TypeSettings = TypeSettings()
     cluster: ClusterSettings = ClusterSettings()
     topics: TopicSettings = TopicSettings()
     outcomes: list[OutcomeSettings] = []

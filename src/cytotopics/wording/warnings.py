@@ -53,6 +53,14 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
         "Batches are unevenly spread over '{factor}' (association {association:.2f}). The primary "
         "tests adjust for batch, at a cost in power; the figures and the other tests do not."
     ),
+    "types_not_in_panel": (
+        "The panel lacks a marker of these types of your table, or of their parents, so they are "
+        "not looked for: {types}. `cytotopics check` lists the markers."
+    ),
+    "types_not_found": (
+        "These types of your table were not found, as no cells fit them or one of their markers "
+        "has no positive cells: {types}."
+    ),
     "constant_markers": (
         "These markers have the same value in every pooled cell, and play no part in "
         "clustering: {markers}."

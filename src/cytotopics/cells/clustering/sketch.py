@@ -11,13 +11,12 @@ POOL_CELLS = 1_000_000
 SMALLEST_GROUP = 30  # fewer cells around one centre are stray events, and count as no rarer
 
 
-def pool_shares(cells_per_sample: Mapping[str, int]) -> dict[str, int]:
-    """How many cells to draw uniformly from each sample, at most `POOL_CELLS` in all.
+def pool_shares(cells_per_sample: Mapping[str, int], room: int = POOL_CELLS) -> dict[str, int]:
+    """How many cells to draw uniformly from each sample, at most `room` in all.
 
     Every sample gives the same number, or all that it has, so a large sample cannot crowd out
     small ones.
     """
-    room = POOL_CELLS
     for done, size in enumerate(sorted(cells_per_sample.values())):
         share = max(room // (len(cells_per_sample) - done), 1)
         if size > share:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cytotopics.cells.gating.flowjo.drawn import DrawnGates, common_gates, common_population
+from cytotopics.cells.gating.gate_paths import GateIndex, GatePath
 from cytotopics.cells.gating.gate_tables import GatedSample, gated_sample, write_gate_tables
 from cytotopics.cells.gating.gate_tree import Gate
 from cytotopics.cells.gating.opencyto import placing
@@ -18,7 +19,9 @@ from cytotopics.cells.gating.shapes import Box, Region
 from cytotopics.cells.intake import Intake
 from cytotopics.cells.sample import Sample, Samples
 from cytotopics.cells.step import Bench, Step, this_run
-from cytotopics.errors import InputError, listing, located, suggestion
+from cytotopics.cells.types.tree import find_type
+from cytotopics.cells.types.type_table import TypeTable
+from cytotopics.errors import InputError, Problems, listing, located, suggestion
 from cytotopics.notices import remark
 from cytotopics.store.stored import Stored
 from cytotopics.study.settings import PreprocessSettings
@@ -47,16 +50,16 @@ class ApplyGates(Step):
     def choose(cls, intake: Intake) -> Self:
         step, given = cls(seed=intake.study.seed), intake.settings
         if intake.settings.workspace:
-            population = common_population(
-                intake.drawn, given.population, intake.settings.workspace
-            )
+            gate = _gate_asked(intake, (p for x in intake.drawn.values() for p in x.paths.values()))
+            population = common_population(intake.drawn, gate, intake.settings.workspace)
             return step.but(population=population, drawn=common_gates(intake.drawn))
         if not given.gating:
             return step
         template = read_template(given.gating)
         intake.notices += template.warnings
+        gate = _gate_asked(intake, (rule.path for rule in template.rules))
         with intake.problems.catch(str(given.gating)):
-            step = step.but(population=template.population(given.population))
+            step = step.but(population=template.population(gate))
         with intake.problems.catch(), located(given.gating):
             template = template.bind(intake.panel.find)
         return step.but(template=template)
@@ -140,6 +143,17 @@ class ApplyGates(Step):
             if results.record["summary"]["preprocess"]["gating"] == "template"
             else f"Cells were selected with the gates of a FlowJo workspace ({path})."
         )
+
+
+def _gate_asked(intake: Intake, paths: Iterable[GatePath]) -> str | None:
+    """`population`, unless it names no gate but a cell type, which is then taken from the last."""
+    asked = intake.settings.population
+    if asked and not GateIndex(paths).matching(asked):
+        with Problems().catch():
+            if find_type(asked, TypeTable.of(*intake.types).parents):
+                return None
+    intake.population_type = None
+    return asked
 
 
 def _groups(template: Template, intake: Intake) -> pd.DataFrame:

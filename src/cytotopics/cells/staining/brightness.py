@@ -69,13 +69,23 @@ class AlignPeaks(Step):
         if not columns:
             return self
         names = sorted(samples)[:: -(-len(samples) // FIT_SAMPLES)]
-        reference = bench.once(Reference, _fit, {name: samples[name] for name in names}, columns)
+        reference = bench.once(Reference, _fit, _untyped({n: samples[n] for n in names}), columns)
         return self.but(reference=reference if reference.usual.markers else None)
 
     def apply(self, samples: Samples, bench: Bench) -> Samples:
         if self.reference is None:
             return samples
-        found = dict(bench.each("aligning peaks", Gains, _gains, samples, self.reference))
+        bench.out.table("brightness", table := self._measure(samples, bench))
+        bench.out.detail("gains", table)
+        return self.warping(samples, table)
+
+    def warped(self, samples: Samples, bench: Bench) -> Samples:
+        """As `apply`, but it writes nothing."""
+        return self.warping(samples, self._measure(samples, bench)) if self.reference else samples
+
+    def _measure(self, samples: Samples, bench: Bench) -> pd.DataFrame:
+        assert self.reference is not None
+        found = dict(bench.each("aligning peaks", Gains, _gains, _untyped(samples), self.reference))
         channels = next(iter(samples.values())).channels
         markers = [bench.panel.label(channels[x.column]) for x in self.reference.usual.markers]
         rows = [
@@ -83,10 +93,7 @@ class AlignPeaks(Step):
             for name in samples
             for marker, gains in zip(markers, found[name].values, strict=True)
         ]
-        columns = ["sample", "marker", "brightness", "background"]
-        bench.out.table("brightness", table := pd.DataFrame(rows, columns=columns))
-        bench.out.detail("gains", table)
-        return self.warping(samples, table)
+        return pd.DataFrame(rows, columns=["sample", "marker", "brightness", "background"])
 
     def resume(self, samples: Samples, results: Stored) -> Samples:
         return self.warping(samples, results.detail("gains")) if self.reference else samples
@@ -108,6 +115,11 @@ class AlignPeaks(Step):
                 "brightness, by as much as all the populations in them had shifted. Marker levels "
                 "are reported without this alignment."
             )
+
+
+def _untyped(samples: Samples) -> Samples:
+    """So that a job done for the cell types is not done again for the clusters."""
+    return {name: replace(each, tree=None, typed=None) for name, each in samples.items()}
 
 
 def _heights(scales: tuple[SignalScale, ...], cells: Cells) -> Doubles:

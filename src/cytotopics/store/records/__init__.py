@@ -11,13 +11,22 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import to_json
 
-from cytotopics.store.records import batches, channels, cleanup, clusters, gates, scales, staining
+from cytotopics.store.records import (
+    batches,
+    channels,
+    cleanup,
+    clusters,
+    gates,
+    scales,
+    staining,
+    types,
+)
 from cytotopics.store.records.fields import Value
 
 # Each type of record, with its version and its data.
 TYPES: dict[str, tuple[int, Any]] = {
     kind: declared
-    for subject in (channels, scales, cleanup, gates, staining, batches, clusters)
+    for subject in (channels, scales, cleanup, gates, staining, batches, types, clusters)
     for kind, declared in subject.TYPES.items()
 }
 

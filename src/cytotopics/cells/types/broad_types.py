@@ -1,0 +1,158 @@
+"""The broad type of each of many small groups of cells, from all its markers together."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cytotopics.cells.arrays import Doubles, Flags, Indices
+from cytotopics.cells.cleanup.placed import plainest
+from cytotopics.cells.types.columns import Columns
+from cytotopics.cells.types.contrast import Contrast
+from cytotopics.cells.types.phenotype import SIDE_SCATTER, Sign
+from cytotopics.cells.types.type_table import Look, first_option, readable
+
+# A marker's strength is 0 at its negative cells and 1 at its positive ones. By level: where a
+# strength starts to go against it, where it does so wholly, and where it is evidence for it.
+STRENGTHS = {
+    "+": (0.45, 0.1, 0.4),
+    "hi": (0.85, 0.5, 0.7),
+    "-": (0.25, 0.85, 0.5),
+    "lo": (0.7, 1.0, 0.8),
+}
+# Side scatter, as the log of its ratio to the lymphocytes'.
+SCATTERS = {"lo": (-np.inf, 0.45), "mid": (0.5, 1.4), "hi": (1.3, np.inf)}
+ABOVE_NEUTROPHILS = 0.15
+GLOW = 0.7  # how background grows with that log: large cells fluoresce, and bind antibodies
+LYMPHOCYTES = ("T", "B", "NK")
+
+SOFT = 0.35
+WORST, MOST_AGAINST = 0.75, 1.6  # that one marker, and that all, may go against a type
+INFERENCE = 0.05
+TIE = 0.2
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Median `heights` (groups, columns) and log `scatter`, and the scatter's landmarks."""
+
+    heights: Doubles
+    scatter: Doubles
+    contrasts: Sequence[Contrast]
+    lymphocytes: float | None = None
+    neutrophils: float | None = None
+
+    def strength(self, column: int) -> Doubles:
+        contrast = self.contrasts[column]
+        top = max(contrast.positive, contrast.least_positive)
+        glow = 0 if self.lymphocytes is None else GLOW * (self.scatter - self.lymphocytes)
+        bottom = contrast.negative + np.clip(glow, 0, (top - contrast.negative) / 2)
+        return (self.heights[:, column] - bottom) / (top - bottom)
+
+    def off_scatter(self, level: str) -> Doubles:
+        """How far each group lies outside that level."""
+        assert self.lymphocytes is not None
+        low, high = SCATTERS.get(level, SCATTERS["hi"])
+        if level == "top" and self.neutrophils is not None:
+            low = self.neutrophils - self.lymphocytes + ABOVE_NEUTROPHILS
+        ratio = self.scatter - self.lymphocytes
+        return np.maximum(np.maximum(low - ratio, ratio - high), 0)
+
+    def against(self, column: int, level: str) -> Doubles:
+        start, end, _ = STRENGTHS[level]
+        doubt = 1 if start < end or self.contrasts[column].has_positives else 0.5  # a failed stain?
+        return doubt * np.clip((self.strength(column) - start) / (end - start), 0, 1)
+
+    def shows(self, column: int, level: str) -> Flags:
+        strength, least = self.strength(column), STRENGTHS[level][2]
+        if level in ("-", "lo"):
+            return strength <= least
+        return (strength >= least) & (self.heights[:, column] > self.contrasts[column].edge)
+
+
+def expectations(look: Look, columns: Columns) -> Iterator[tuple[int, str, float]]:
+    """Each column that bears on the look, with the level it should have and its weight.
+
+    A channel of several antibodies is positive if any should be, and negative if all should.
+    """
+    said = {marker: ("-", weight) for marker, weight in look.absent.items()}
+    for term in look.usual[::-1]:
+        if (sign := first_option(term, columns.markers)) and sign.level != "±":
+            said[sign.marker] = sign.level, SOFT if term.soft else 1.0
+    for column, markers in enumerate(columns.antigens):
+        known = [said[marker] for marker in markers if marker in said]
+        if positive := [each for each in known if each[0] in ("+", "hi")]:
+            level, weight = max(positive, key=lambda each: each[1])
+            yield column, level if len(markers) == 1 else "+", weight
+        elif known and len(known) == len(markers):
+            yield column, *max(known, key=lambda each: each[1])
+
+
+def evidence_of(look: Look, markers: Mapping[str, int]) -> list[list[Sign]]:
+    """The alternatives that can be read from these markers."""
+    return list(filter(None, (readable(each, markers) for each in look.evidence)))
+
+
+def is_inferred(look: Look, columns: Columns) -> bool:
+    return not any(map(columns.has_alone, look.known_by))
+
+
+def with_landmarks(
+    groups: Groups, looks: Sequence[Look], columns: Columns, homes: Indices, scatter: Doubles
+) -> Groups:
+    """Find the lymphocytes by their markers, and with them the neutrophils. `homes` is by cell."""
+
+    def scatter_of(names: Sequence[str]) -> Doubles:
+        wanted = [at for at, look in enumerate(looks) if look.name in names]
+        costs = _costs(groups, looks, columns)
+        return scatter[(np.isin(costs.argmin(axis=1), wanted) & (costs.min(axis=1) < 0.5))[homes]]
+
+    if len(found := scatter_of(LYMPHOCYTES)) >= 20:
+        groups = replace(groups, lymphocytes=plainest(found))
+        if len(found := scatter_of(["neutrophil"])) >= 20:
+            groups = replace(groups, neutrophils=float(np.median(found)))
+    return groups
+
+
+def best_looks(groups: Groups, looks: Sequence[Look], columns: Columns) -> Indices:
+    """Each group's look, or -1 if none fits, or a dump channel leaves several that do."""
+    costs = _costs(groups, looks, columns)
+    best = np.where(np.isfinite(costs.min(axis=1)), costs.argmin(axis=1), -1)
+    close = costs < costs.min(axis=1, keepdims=True) + TIE
+    for markers in (each for each in columns.antigens if len(each) > 1):
+        dumped = {
+            x.name for x in looks if set(x.known_by) & set(markers) and is_inferred(x, columns)
+        }
+        rivals = [close[:, [x.name == name for x in looks]].any(axis=1) for name in dumped]
+        best[np.sum(rivals, axis=0) > 1] = -1
+    return best
+
+
+def _costs(groups: Groups, looks: Sequence[Look], columns: Columns) -> Doubles:
+    """(groups, looks): how much goes against each. It is infinite for one that is ruled out."""
+    markers = dict(columns.markers)
+    if groups.lymphocytes is None:
+        markers.pop(SIDE_SCATTER, None)
+
+    def shown(sign: Sign) -> Flags:
+        if sign.marker == SIDE_SCATTER:
+            return groups.off_scatter(sign.level) == 0
+        if sign.level == "±":
+            return np.ones(len(groups.heights), bool)
+        return groups.shows(markers[sign.marker], sign.level)
+
+    costs = np.full((len(groups.heights), len(looks)), np.inf)
+    for at, look in enumerate(looks):
+        if not (evidence := evidence_of(look, markers)):
+            continue
+        fits = np.any([np.all(list(map(shown, signs)), axis=0) for signs in evidence], axis=0)
+        against = [w * groups.against(c, level) for c, level, w in expectations(look, columns)]
+        against.append(np.zeros(len(fits)))
+        fits &= np.max(against, axis=0) < WORST
+        for term in look.usual:
+            if (sign := first_option(term, markers)) and sign.marker == SIDE_SCATTER:
+                against.append(groups.off_scatter(sign.level))
+        total = np.sum(against, axis=0)
+        lead = -MOST_AGAINST if look.own else INFERENCE * is_inferred(look, columns)
+        costs[:, at] = np.where(fits & (total < MOST_AGAINST), total + lead + at * 1e-3, np.inf)
+    return costs

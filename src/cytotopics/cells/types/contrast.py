@@ -1,0 +1,61 @@
+"""Where a marker's negative and positive cells lie, in heights (see `SignalScale`)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cytotopics.cells.arrays import Doubles
+from cytotopics.cells.cleanup.peaks import Peak, peaks_of
+
+FINEST = 0.2
+LEAST_CONTRAST = 1.5  # between negative and positive cells
+CLEAR_OF_EDGE = 1.0
+NEAR = 1.2  # peaks this close to the panel's background are all unstained cells
+RAISED, MOST_RAISED = 1.6, 3.0  # a marker's background over the panel's; the most if a peak is
+FAR_ABOVE = 2.7  # this far above it
+HIGHEST_BACKGROUND = 2.5
+SMALLEST_PEAK = 0.002
+BRIGHTEST = 0.0005
+
+
+class Contrast(NamedTuple):
+    """The `negative` cells' mode and upper `edge`, and the level of the `positive` ones."""
+
+    negative: float
+    edge: float
+    positive: float
+
+    @property
+    def least_positive(self) -> float:
+        return max(self.negative + LEAST_CONTRAST, self.edge + CLEAR_OF_EDGE)
+
+    @property
+    def has_positives(self) -> bool:
+        return self.positive >= self.least_positive - CLEAR_OF_EDGE / 3
+
+
+def measure_contrasts(heights: Doubles) -> list[Contrast]:
+    """For each column. Where a gate left no negative cells, other markers show their place."""
+    peaks = [populations_of(column) for column in heights.T]
+    background = np.quantile([each[0].at for each in peaks], 0.3)
+    background = float(np.clip(background, 0, HIGHEST_BACKGROUND))
+    return [contrast_of(x, each, background) for x, each in zip(heights.T, peaks, strict=True)]
+
+
+def populations_of(values: Doubles) -> list[Peak]:
+    return [peak for peak in peaks_of(values, FINEST) if peak.share >= SMALLEST_PEAK]
+
+
+def contrast_of(values: Doubles, peaks: list[Peak], background: float) -> Contrast:
+    dark = [peak for peak in peaks if peak.at < background + NEAR] or peaks[:1]
+    negative = max(dark, key=lambda peak: peak.share).at
+    far = peaks[-1].at - negative > FAR_ABOVE
+    if negative > background + (MOST_RAISED if far else RAISED):
+        negative, edge = background, background + 1
+    else:  # noise is even about the mode, as a signal
+        below = np.sinh(negative) - np.sinh(values[values <= negative])
+        noise = np.median(below) / 0.674 if len(below) else 0
+        edge = float(np.arcsinh(np.sinh(negative) + 3 * noise))
+    top = np.quantile(values, 1 - BRIGHTEST, method="higher")
+    positive = np.median(values[values >= min((max(negative, edge - 1) + top) / 2, top)])
+    return Contrast(negative, edge, float(max(positive, peaks[-1].at)))

@@ -1,0 +1,178 @@
+"""From a pool of cells and a table of types to the rule that types any cell."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from cytotopics.cells.arrays import Cells, Indices
+from cytotopics.cells.clustering.centres import kmeans, nearest, subsample
+from cytotopics.cells.clustering.labeller import Labeller
+from cytotopics.cells.clustering.sketch import draw_sketch
+from cytotopics.cells.clustering.training import train_network
+from cytotopics.cells.staining.signal import SignalScale
+from cytotopics.cells.types import broad_types
+from cytotopics.cells.types.broad_types import Groups
+from cytotopics.cells.types.columns import Columns
+from cytotopics.cells.types.contrast import measure_contrasts
+from cytotopics.cells.types.phenotype import SIDE_SCATTER
+from cytotopics.cells.types.subsets import Divider, markers_within, possible_subsets
+from cytotopics.cells.types.tree import NO_TYPES, UNASSIGNED, CellType, TypeTree
+from cytotopics.cells.types.type_table import Look, TypeTable
+from cytotopics.cells.types.typer import Typer, with_log_scatter
+from cytotopics.seeds import rng_for
+
+POOL_CELLS = 200_000
+SKETCH_CELLS = 25_000
+MOST_GROUPS = 250
+CELLS_IN_GROUP = 20
+FEWEST_CELLS = 50
+FEWEST_OF_TYPE = 8
+IMAGINED = 0.1  # cells for each real one that the classifier is taught
+
+
+def fit_typer(
+    pool: Cells, columns: Columns, scales: Sequence[SignalScale], table: TypeTable, seed: int
+) -> Typer | None:
+    """`pool` has the `columns`, transformed, then linear side scatter. None if no type fits."""
+    looks = [look for look in table.looks if broad_types.evidence_of(look, columns.markers)]
+    broad = sorted({at for look in looks for at in _columns_of(look, columns)})
+    if not broad or len(pool) < FEWEST_CELLS:
+        return None
+    rng = rng_for(seed, "types")
+    cells = with_log_scatter(subsample(pool, POOL_CELLS, rng), columns.has_scatter)
+    heights = np.array([scale.height(x) for scale, x in zip(scales, cells.T, strict=False)]).T
+    scatter = cells[:, -1].astype(float) if columns.has_scatter else np.zeros(len(cells))
+    contrasts = measure_contrasts(heights)
+
+    narrow = columns.taking(broad)
+    each_cell = Groups(heights[:, broad], scatter, [contrasts[at] for at in broad])
+    homes = _group(each_cell, rng)
+    medians = pd.DataFrame(np.c_[each_cell.heights, scatter]).groupby(homes).median().to_numpy()
+    groups = replace(each_cell, heights=medians[:, :-1], scatter=medians[:, -1])
+    if columns.has_scatter:
+        groups = broad_types.with_landmarks(groups, looks, narrow, homes, scatter)
+    names = np.array([*(look.name for look in looks), UNASSIGNED])
+    found = pd.Series(names[broad_types.best_looks(groups, looks, narrow)][homes])
+    sizes = found.value_counts()
+    present = [n for n in table.parents if sizes.get(n, 0) >= FEWEST_OF_TYPE]
+    if not present:
+        return None
+    present.sort(key=lambda name: name != "T")
+    order = pd.Index([UNASSIGNED, *present])
+
+    imagined = _imagine(replace(groups, heights=each_cell.heights, scatter=scatter), rng)
+    values = [scales[at].value(x) for at, x in zip(broad, imagined.heights.T, strict=True)]
+    read = [*broad, *([len(columns.labels)] if groups.lymphocytes is not None else [])]
+    classifier, broad_codes = _learn(
+        cells[:, read],
+        order.get_indexer(found).clip(0),
+        np.array([*values, imagined.scatter][: len(read)], np.float32).T,
+        order.get_indexer(names[broad_types.best_looks(imagined, looks, narrow)]).clip(0),
+        rng,
+    )
+    codes = np.array(broad_codes, np.uint8)[classifier.label(cells[:, read])]
+
+    types = [*NO_TYPES.types, *(_broad_type(n, looks, narrow, groups, table) for n in present)]
+    divider = Divider(
+        table, columns, cells, heights, scales, contrasts, groups.lymphocytes, codes, types
+    )
+    for code, name in enumerate(present, 1):
+        markers = markers_within(name, table, columns, contrasts)
+        if groups.lymphocytes is None:
+            markers.pop(SIDE_SCATTER, None)
+        divider.divide(code, markers)
+    return Typer(
+        tree=TypeTree(types=tuple(divider.types)),
+        markers=(*columns.labels, *[SIDE_SCATTER] * columns.has_scatter),
+        has_scatter=columns.has_scatter,
+        broad_columns=tuple(read),
+        classifier=classifier,
+        broad_codes=broad_codes,
+        divisions=tuple(divider.divisions),
+    )
+
+
+def possible_types(table: TypeTable, columns: Columns) -> list[str]:
+    """The types that these markers could show, if the cells have them."""
+    shown = (look for look in table.looks if broad_types.evidence_of(look, columns.markers))
+    broad = list(dict.fromkeys(look.name for look in shown))
+    found = [
+        [name, *possible_subsets(table, name, markers_within(name, table, columns, None))]
+        for name in broad
+    ]
+    # Side scatter is read against the lymphocytes', so alone it shows nothing.
+    has_markers = any(_columns_of(x, columns) for x in table.looks if x.name in broad)
+    return list(dict.fromkeys(name for names in found for name in names if has_markers))
+
+
+def _columns_of(look: Look, columns: Columns) -> set[int]:
+    evidence = broad_types.evidence_of(look, columns.markers)
+    shown = {
+        columns.markers[x.marker] for signs in evidence for x in signs if x.marker != SIDE_SCATTER
+    }
+    return shown | {at for at, _, _ in broad_types.expectations(look, columns)}
+
+
+def _group(cells: Groups, rng: np.random.Generator) -> Indices:
+    """Each cell's group. Noise among negative cells counts for nothing, and rare cells for more."""
+    strengths = [cells.strength(at).clip(0.1, 1.2) for at in range(len(cells.contrasts))]
+    scatter = cells.scatter.clip(*np.quantile(cells.scatter, [0.002, 1])) / 2
+    places = np.array([*strengths, scatter], np.float32).T.copy()
+    sketch = draw_sketch(places, SKETCH_CELLS, rng, 1)[0]
+    centres = kmeans(sketch, min(MOST_GROUPS, 1 + len(places) // CELLS_IN_GROUP), 15, rng)
+    return np.unique(nearest(places, centres, 1)[0], return_inverse=True)[1]
+
+
+def _imagine(cells: Groups, rng: np.random.Generator) -> Groups:
+    """Cells that the cohort lacks, so that the classifier does not force them into a type."""
+    count = int(IMAGINED * min(len(cells.heights), SKETCH_CELLS))
+    ends = np.array(
+        [(x.negative, max(x.positive, x.least_positive + 1)) for x in cells.contrasts]
+    ).T
+    positive = rng.random((count, ends.shape[1])) < rng.uniform(0, 0.5, (count, 1))
+    heights = np.where(positive, ends[1], ends[0]) + rng.normal(0, 0.25, positive.shape)
+    scatter = rng.uniform(-0.3, 2, count) + (cells.lymphocytes or 0)
+    return replace(cells, heights=heights, scatter=scatter)
+
+
+def _learn(
+    cells: Cells, codes: Indices, imagined: Cells, their_codes: Indices, rng: np.random.Generator
+) -> tuple[Labeller, tuple[int, ...]]:
+    """A classifier, which draws smoother borders than the groups', and the code of each label."""
+    sizes = np.bincount(codes)
+    drawn = np.argsort(rng.exponential(size=len(codes)) * np.sqrt(sizes[codes]))[:SKETCH_CELLS]
+    taught = np.r_[cells[drawn], imagined]
+    known, labels = np.unique(np.r_[codes[drawn], their_codes], return_inverse=True)
+    centre, scale = taught.mean(axis=0), taught.std(axis=0) + 1e-6
+    classifier = Labeller(
+        markers=tuple(map(str, range(cells.shape[1]))),
+        centre=centre,
+        scale=scale,
+        layers=train_network((taught - centre) / scale, labels, rng),
+        output_clusters=np.arange(len(known)),
+    )
+    return classifier, tuple(known.tolist())
+
+
+def _broad_type(
+    name: str, looks: Sequence[Look], columns: Columns, groups: Groups, table: TypeTable
+) -> CellType:
+    """Its signs are the evidence that its groups show, and the markers that it must lack."""
+    look = next(each for each in looks if each.name == name)
+    markers = {
+        m: at for m, at in columns.markers.items() if groups.lymphocytes or m != SIDE_SCATTER
+    }
+    labels, evidence = (*columns.labels, SIDE_SCATTER), broad_types.evidence_of(look, markers)
+    expected = broad_types.expectations(look, columns)
+    signs = {labels[at]: level for at, level, _ in expected if level in ("+", "hi")}
+    if broad_types.is_inferred(look, columns):
+        signs |= {labels[markers[m]]: level for m, level in evidence[0] if level != "±"}
+    return CellType(
+        name=name,
+        lineage=name,
+        ontology=table.ontology.get(name, ""),
+        signs=signs,
+        inferred=broad_types.is_inferred(look, columns),
+    )

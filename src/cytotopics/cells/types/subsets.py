@@ -1,0 +1,141 @@
+"""Dividing each broad type into its subsets, cell by cell, as far as the panel allows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import product
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cytotopics.cells.arrays import Cells, Doubles
+from cytotopics.cells.staining.signal import SignalScale
+from cytotopics.cells.types.broad_types import SCATTERS
+from cytotopics.cells.types.columns import Columns
+from cytotopics.cells.types.contrast import Contrast
+from cytotopics.cells.types.cuts import bright_cut, positive_cut
+from cytotopics.cells.types.immune_cells import FINER_LINEAGES
+from cytotopics.cells.types.phenotype import SIDE_SCATTER, Sign
+from cytotopics.cells.types.tree import CellType
+from cytotopics.cells.types.type_table import Subset, TypeTable, readable
+from cytotopics.cells.types.typer import Bound, Division, divide
+
+MOST_CORNERS = 20_000
+
+
+@dataclass
+class Divider:
+    """`types` and `divisions` grow, and the pool's `codes` are refined, as each type is divided."""
+
+    table: TypeTable
+    columns: Columns
+    cells: Cells
+    heights: Doubles
+    scales: Sequence[SignalScale]
+    contrasts: Sequence[Contrast]
+    lymphocytes: float | None
+    codes: NDArray[np.uint8]
+    types: list[CellType]
+    divisions: list[Division] = field(default_factory=list)
+
+    def divide(self, code: int, markers: dict[str, int]) -> None:
+        """Divide this type, and then its subsets."""
+        parent, inside = self.types[code], self.codes == code
+        made: list[Division] = []
+
+        @cache
+        def cut(column: int, bright: bool) -> float:
+            place = bright_cut if bright else positive_cut
+            height = place(self.heights[inside, column], self.contrasts[column])
+            return float(self.scales[column].value(height))
+
+        def bound(sign: Sign) -> Bound:
+            column = markers[sign.marker]
+            if sign.marker == SIDE_SCATTER:
+                low, high = np.add(SCATTERS.get(sign.level, SCATTERS["hi"]), self.lymphocytes or 0)
+                return Bound(column=column, low=low, high=high)
+            if sign.level == "±":
+                return Bound(column=column)
+            side = "low" if sign.level in ("+", "hi") else "high"
+            return Bound(column=column, **{side: cut(column, sign.level in ("hi", "lo"))})
+
+        for groups, subset in _tested(self.table, parent.name):
+            options = [readable(each, markers) for each in subset.phenotypes]
+            if not (signs := next(filter(None, options), None)):
+                continue
+            bounds = tuple(map(bound, signs))
+            if not _is_open(bounds, [each.bounds for each in made]):
+                continue
+            for group in groups:
+                self._add(group, [], False)
+            self._add(subset, signs, not options[0])
+            made.append(Division(among=code, into=len(self.types) - 1, bounds=bounds))
+        divide(self.cells, self.codes, tuple(made))
+        self.divisions += made
+        for each in made:
+            self.divide(each.into, markers)
+
+    def _add(self, subset: Subset, signs: list[Sign], inferred: bool) -> None:
+        by_name = {each.name: each for each in self.types}
+        parent, labels = by_name[subset.parent], (*self.columns.labels, SIDE_SCATTER)
+        if subset.name not in by_name:
+            found = CellType(
+                name=subset.name,
+                parent=parent.name,
+                lineage=subset.name if subset.name in FINER_LINEAGES else parent.lineage,
+                ontology=self.table.ontology.get(subset.name, parent.ontology),
+                signs={labels[self.columns.markers[m]]: x for m, x in signs if x != "±"},
+                inferred=inferred or parent.inferred,
+            )
+            self.types.append(found)
+
+
+def markers_within(
+    name: str, table: TypeTable, columns: Columns, contrasts: Sequence[Contrast] | None
+) -> dict[str, int]:
+    """Those that can divide a broad type: they have positive cells somewhere in the cohort, and
+    any antibody that shares their channel is absent from the type."""
+    absent = [set(look.absent) for look in table.looks if look.name == name]
+    silent = set.intersection(*absent)
+    return {
+        marker: at
+        for marker, at in columns.markers.items()
+        if marker == SIDE_SCATTER
+        or (
+            silent >= set(columns.antigens[at]) - {marker}
+            and (contrasts is None or contrasts[at].has_positives)
+        )
+    }
+
+
+def possible_subsets(table: TypeTable, parent: str, markers: dict[str, int]) -> Iterator[str]:
+    for groups, subset in _tested(table, parent):
+        if any(readable(each, markers) for each in subset.phenotypes):
+            yield from (each.name for each in (*groups, subset))
+            yield from possible_subsets(table, subset.name, markers)
+
+
+def _tested(table: TypeTable, parent: str) -> Iterator[tuple[list[Subset], Subset]]:
+    """The subsets that a parent's cells are tested for, each with the groups that lie between."""
+    by_name = {each.name: each for each in table.subsets}
+    for subset in table.subsets:
+        groups, above = list[Subset](), subset.parent
+        while above in by_name and not by_name[above].phenotypes:
+            groups, above = [by_name[above], *groups], by_name[above].parent
+        if above == parent and subset.phenotypes:
+            yield groups, subset
+
+
+def _is_open(bounds: tuple[Bound, ...], earlier: list[tuple[Bound, ...]]) -> bool:
+    """Whether any cell could keep these bounds, and none of the earlier ones."""
+    edges: dict[int, set[float]] = {}
+    for each in (bound for some in (bounds, *earlier) for bound in some):
+        edges.setdefault(each.column, {-np.inf}).update({each.low, each.high} - {np.inf})
+    for each in bounds:
+        edges[each.column] = {x for x in edges[each.column] if each.low <= x < each.high}
+    corners = (dict(zip(edges, x, strict=True)) for x in product(*map(sorted, edges.values())))
+    for tried, corner in enumerate(corners):
+        taken = (all(x.low <= corner[x.column] < x.high for x in some) for some in earlier)
+        if tried > MOST_CORNERS or not any(taken):
+            return True
+    return False

@@ -1,0 +1,86 @@
+"""The frozen rule that gives every cell its type."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cytotopics.cells.arrays import Cells
+from cytotopics.cells.clustering.labeller import Labeller
+from cytotopics.cells.types.tree import TypeTree
+from cytotopics.compiled import kernel
+from cytotopics.frozen import Frozen
+
+
+class Bound(Frozen):
+    """A cell's value in `column` must be at least `low`, and below `high`."""
+
+    column: int
+    low: float = -np.inf
+    high: float = np.inf
+
+
+class Division(Frozen):
+    """Cells that have the code `among`, and keep all `bounds`, get the code `into`."""
+
+    among: int
+    into: int
+    bounds: tuple[Bound, ...]
+
+
+class Typer(Frozen):
+    """A classifier of the `broad_columns` gives a broad type, which the `divisions` refine in turn.
+
+    Cells have one column for each of the `markers`. If `has_scatter`, the last is side scatter.
+    """
+
+    tree: TypeTree
+    markers: tuple[str, ...]
+    has_scatter: bool
+    broad_columns: tuple[int, ...]
+    classifier: Labeller
+    broad_codes: tuple[int, ...]  # of the classifier's labels
+    divisions: tuple[Division, ...]
+
+    @property
+    def uses_scatter(self) -> bool:
+        return self.has_scatter and len(self.markers) - 1 in self.broad_columns
+
+    def codes(self, cells: Cells) -> NDArray[np.uint8]:
+        """Each cell's code in `tree`, from values (cells, markers) on the transformed scale."""
+        cells = with_log_scatter(cells, self.has_scatter)
+        labels = self.classifier.label(cells[:, self.broad_columns])
+        codes = np.array(self.broad_codes, np.uint8)[labels]
+        divide(cells, codes, self.divisions)
+        return codes
+
+
+def with_log_scatter(cells: Cells, has_scatter: bool) -> Cells:
+    cells = np.array(cells, np.float32, order="C")
+    if has_scatter:
+        cells[:, -1] = np.log(np.maximum(cells[:, -1], 1e-3))
+    return cells
+
+
+def divide(cells: Cells, codes: NDArray[np.uint8], divisions: tuple[Division, ...]) -> None:
+    """Refine `codes` in place. Those of one parent stand together, after that parent's own."""
+    rows = [
+        (each.among, each.into if at == len(each.bounds) - 1 else -1, *dict(bound).values())
+        for each in divisions
+        for at, bound in enumerate(each.bounds)
+    ]
+    if rows:
+        whole, limits = np.array(rows)[:, :3].astype(np.int64), np.array(rows, np.float32)[:, 3:]
+        _divide(cells, codes, whole, limits.copy())
+
+
+@kernel()
+def _divide(cells: Cells, codes: NDArray[np.uint8], rows: NDArray[np.int64], limits: Cells) -> None:
+    """A row is a bound's parent, its column and, if it is a division's last, the new code."""
+    for cell in range(len(cells)):
+        code, fits = np.int64(codes[cell]), True
+        for row in range(len(rows)):
+            if rows[row, 0] == code:
+                value = cells[cell, rows[row, 2]]
+                fits = fits and limits[row, 0] <= value < limits[row, 1]
+                if rows[row, 1] >= 0:
+                    code, fits = rows[row, 1] if fits else code, True
+        codes[cell] = code
