@@ -49,7 +49,7 @@ def test_a_cluster_of_one_cell_does_not_put_that_cell_in_the_model(lab):
     settings = '[preprocess]\nqc = false\ntransform = "none"'
     lab.write(settings, 'method = "kmeans"\nn_clusters = 5')
     lone = lab.run("topics").clusters.iloc[-1]
-    clusters = read_model(lab.out).steps[-1].found
+    clusters = next(s for s in read_model(lab.out).steps if s.name == "clusters").found
     labeller = clusters.labeller
     centres = labeller.layers[0].weights.T * labeller.scale + labeller.centre
     assert lone["cells"] == 1

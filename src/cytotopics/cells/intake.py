@@ -31,6 +31,7 @@ class Intake:
         self.population_type = self.settings.population  # unless a gate has that name
         self.typed: Mapping[str, Transform] = {}  # the scale of a template's numbers, if another
         self.needed: set[str] = set()  # the channels that a frozen model's steps read
+        self.wanted: set[str] = set()  # and those that they can do without
         self.samples: dict[str, Sample] = {}
         for name, row in cohort.samples.dropna(subset="file").iterrows():
             with problems.catch():

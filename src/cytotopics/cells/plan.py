@@ -75,6 +75,7 @@ def plan_steps(study: Study, cohort: Cohort, frozen: Sequence[Step], problems: P
             **{key: getattr(study.preprocess, key) for key in kept}
         )
         intake.needed = {channel for step in frozen for channel in step.needs(intake)}
+        intake.wanted = {channel for step in frozen for channel in step.wants()}
         intake.clustered = tuple(c for s in frozen if s.stage == "cluster" for c in s.needs(intake))
     steps = []
     for each in frozen or STEPS:

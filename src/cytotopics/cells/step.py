@@ -147,6 +147,10 @@ class Step(Frozen):
         """The channels that a projected file must have for it."""
         return ()
 
+    def wants(self) -> Iterable[str]:
+        """Further channels, which it reads if all the projected files have them."""
+        return ()
+
     def reads(self) -> Iterable[Path]:
         """Files that it reads besides the samples'. They are fingerprinted, and never written."""
         return ()

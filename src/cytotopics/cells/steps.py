@@ -6,6 +6,7 @@ from cytotopics.cells.clustering.step import Cluster
 from cytotopics.cells.compensation.step import Compensate
 from cytotopics.cells.finite import DropNonFinite
 from cytotopics.cells.gating.step import ApplyGates
+from cytotopics.cells.levels.step import MeasureLevels
 from cytotopics.cells.min_cells import DropSmallSamples
 from cytotopics.cells.panel.step import MatchChannels
 from cytotopics.cells.qc.step import CheckQuality
@@ -31,6 +32,7 @@ STEPS: list[type[Step]] = [
     TypeCells,
     AlignPeaks,
     Cluster,
+    MeasureLevels,
 ]
 
 

@@ -7,6 +7,7 @@ from cytotopics.cells.clustering.confined import confined_clusters
 from cytotopics.cells.staining.failed_stains import judge_stains
 from cytotopics.cells.staining.lineage_markers import is_lineage_marker
 from cytotopics.errors import InputError
+from cytotopics.notices import notice
 from cytotopics.pipeline.inputs import Context
 from cytotopics.runner import fingerprints
 from cytotopics.runner.cache import Stage
@@ -34,12 +35,23 @@ def stains(context: Context) -> Stage | None:
             raise InputError(
                 "Every marker is without a signal in some batch. Exclude those batches' samples."
             )
+        failed = {
+            marker: list(design.samples.index[design.labels("batch").isin(each.facts["batches"])])
+            for each in judge_stains(design, all_dead, lineage, True)[1]
+            if each.kind == "dead_in_batch"
+            for marker in each.facts["markers"]
+        }
+        out.notices += [
+            notice("no_level", marker=marker, samples=samples)
+            for marker, samples in failed.items()
+            if marker not in channels
+        ]
         out.summary["stains"] = {
             "left_out": {channels[marker]: marker for marker in left_out},
-            "failed": [stained[marker] for marker in judge_stains(design, all_dead, [], True)[0]],
+            "failed": {stained[marker]: samples for marker, samples in failed.items()},
         }
 
-    version = fingerprints.of_source("cells/staining/failed_stains.py")
+    version = fingerprints.of_source("cells/staining/failed_stains.py", "pipeline/review_stages.py")
     return Stage(
         "stains", (design, all_dead, channels, lineage, may_drop), build, "preprocess", version
     )

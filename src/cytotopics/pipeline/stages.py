@@ -6,6 +6,7 @@ from dataclasses import replace
 from cytotopics.cells.cell_map import map_stage
 from cytotopics.cells.clustering.step import Cluster
 from cytotopics.cells.labelling import labels_stage, name_clusters
+from cytotopics.cells.levels.stage import levels_stage
 from cytotopics.cells.stages import cluster_stage, preprocess_stage
 from cytotopics.notices import Notice
 from cytotopics.pipeline import (
@@ -46,6 +47,11 @@ def _labels(context: Context) -> Stage | None:
     return labels_stage(inputs.plan, context.so_far, names, table)
 
 
+def _levels(context: Context) -> Stage | None:
+    plan = context.inputs.plan
+    return levels_stage(plan, context.so_far) if plan else None
+
+
 def _map(context: Context) -> Stage | None:
     plan = context.inputs.plan
     return map_stage(plan, context.so_far, context.seed) if plan else None
@@ -54,7 +60,7 @@ def _map(context: Context) -> Stage | None:
 # What each stage consists of. A part that does not apply to the study gives None.
 STAGES: dict[str, tuple[Callable[[Context], Stage | None], ...]] = {
     "preprocess": (_preprocess, review_stages.stains),
-    "cluster": (_cluster, _labels, review_stages.clusters),
+    "cluster": (_cluster, _labels, _levels, review_stages.clusters),
     "topics": (topics_stage.stage,),
     "stats": (stats_stage.stage,),
     "report": (_map,),

@@ -26,6 +26,10 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
             else "It was clustered all the same, so clusters and topics may follow the batches."
         )
     ),
+    "no_level": (
+        "There is no signal for '{marker}' in a whole batch, as when an antibody is not added. So "
+        "no level of it is given for {samples}."
+    ),
     "dead_in_group": (
         "There is no signal for {markers} in any sample of {places}. That may be the result, so "
         "it was clustered. Check that it is not a failed stain, or a drug that masks the antigen."

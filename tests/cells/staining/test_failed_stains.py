@@ -38,6 +38,18 @@ def test_a_marker_dead_in_a_batch_is_left_out(blood, study_of):
     assert "CD19" in clustered(named) and said(named, "clustered all the same")
 
 
+def test_a_batch_without_a_stain_has_no_level_of_it_but_a_resting_tube_has(blood, study_of):
+    tubes = [blood(seed, {"CD69": float(seed > 3)}) for seed in range(8)]
+    tubes = [tube.rename(columns={"CD69": "pS6"}) for tube in tubes]
+    for batches, empty in (("aaaabbbb", {"s0", "s1", "s2", "s3"}), ("abababab", set())):
+        results = study_of(tubes, PAIRED | {"batch": [*batches]})
+        levels = results.marker_levels.query("population == 'cluster_1'")
+        for measure in ("median", "percent_positive"):
+            gaps = levels[levels[measure].isna()]
+            assert set(gaps["sample"]) == empty and set(gaps["marker"]) <= {"pS6"}
+        assert bool(said(results, "no level of it is given")) == bool(empty)
+
+
 @pytest.mark.parametrize(
     ("lacking", "columns", "place"),
     [

@@ -149,12 +149,16 @@ def build_panel(
 
 
 def match_panel(
-    panel: Panel, wanted: Sequence[str], file: EventFile, overrides: Mapping[str, str] | None = None
+    panel: Panel,
+    wanted: Sequence[str],
+    file: EventFile,
+    overrides: Mapping[str, str] | None = None,
+    strict: bool = True,
 ) -> dict[str, str]:
     """A new file's channel for each wanted channel of a frozen panel.
 
     That is the channel of the same name, unless it carries another marker; then it is the one
-    channel that carries the wanted marker.
+    channel that carries the wanted marker. Without one it is refused, if `strict`.
     """
     channels = describe(file, overrides or {}, None, wanted)
     labelled = has_labels(channels)
@@ -173,7 +177,7 @@ def match_panel(
             matched[name] = same.name
         elif len(carriers) == 1:
             matched[name] = carriers[0].name
-        else:
+        elif strict:
             there = f"is labelled '{same.marker}'" if same else "is not in the file"
             problems.add(
                 f"the model needs '{panel.label(name)}', but its channel '{name}' {there}. If "

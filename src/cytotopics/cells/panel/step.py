@@ -11,9 +11,7 @@ from cytotopics.cells.panel.roles import MAY_BE_VIABILITY, matrix_channels
 from cytotopics.cells.step import Step
 from cytotopics.errors import InputError, Problems, listing
 from cytotopics.notices import by_sample, remark
-from cytotopics.store.stored import Stored
 from cytotopics.study.settings import PreprocessSettings
-from cytotopics.wording.words import series
 
 
 class MatchChannels(Step):
@@ -46,6 +44,7 @@ class MatchChannels(Step):
         return ("panel",)
 
     def admit(self, intake: Intake) -> Self:
+        self._take_wanted(intake)
         intake.panel, needed = self.panel, set(map(channel_key, intake.needed))
         wanted = sorted(name for name in self.panel.channels if channel_key(name) in needed)
         renamed = {}
@@ -64,12 +63,20 @@ class MatchChannels(Step):
         intake.notices += by_sample({s: self._moves(names, where) for s, names in renamed.items()})
         return self
 
-    def describe(self, results: Stored) -> Iterator[str]:
-        clustered = results.record["summary"].get("cluster", {}).get("markers", ())
-        states = [self.panel.label(channel) for channel in self.panel.states]
-        if apart := [marker for marker in states if marker not in clustered]:
-            were = "were state markers" if len(apart) > 1 else "was a state marker"
-            yield f"{series(apart, 1000)} {were}, measured in each population but not clustered."
+    def _take_wanted(self, intake: Intake) -> None:
+        """Those of the channels that a model can do without which every file has become needed."""
+        optional = sorted(intake.wanted - intake.needed)
+        lacking = {
+            channel
+            for file in (intake.files.values() if optional else ())
+            for channel in set(optional).difference(
+                match_panel(self.panel, optional, file, intake.overrides, strict=False)
+            )
+        }
+        intake.needed |= intake.wanted - lacking
+        if lacking:
+            labels = listing(sorted(map(self.panel.label, lacking)))
+            intake.notices.append(remark(f"Not every file has {labels}, so no level is given."))
 
     def _moves(self, renamed: Mapping[str, str], where: str) -> list[str]:
         return [

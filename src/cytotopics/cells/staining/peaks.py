@@ -33,12 +33,12 @@ class Peaks(Frozen):
     has_negative: bool
 
 
-def find_peaks(samples: Sequence[Doubles], join_positives: bool) -> Peaks:
+def find_peaks(samples: Sequence[Doubles], join_positives: bool, shoulders: bool = True) -> Peaks:
     """Before tubes are aligned, two positive peaks may be one that was stained in two ways."""
     shares = np.mean([np.histogram(each, EDGES)[0] / len(each) for each in samples], axis=0)
     density = ndimage.gaussian_filter1d(shares, SMOOTHING / STEP)
     stray = FEWEST_IN_PEAK / sum(map(len, samples)) * STEP
-    cuts = _valleys(density + stray) or _shoulder(density, stray)
+    cuts = _valleys(density + stray) or (_shoulder(density, stray) if shoulders else [])
     below = np.cumsum(shares)
     bounds = np.r_[0, np.interp(cuts, EDGES[1:], below), 1]
     medians = np.interp((bounds[1:] + bounds[:-1]) / 2, below, EDGES[1:])

@@ -88,7 +88,7 @@ class CheckStains(Step):
 
     def admit(self, intake: Intake) -> Self:
         """All stained channels are checked, so that choosing among them redoes nothing here."""
-        known = set(self.stains) & set(intake.clustered)
+        known = set(self.stains) & {*intake.clustered, *intake.wanted & intake.needed}
         markers = sorted(known) if intake.projecting else intake.panel.with_role("marker")
         return self.but(markers=tuple(markers))
 

@@ -106,7 +106,7 @@ class TransformChannels(Step):
         renamed = intake.samples[sample].renamed
         return [
             channel
-            for channel in intake.clustered
+            for channel in sorted({*intake.clustered, *intake.wanted & intake.needed})
             if (channel in (self.left or ()) and renamed.get(channel) in found.raw)
             or (channel in self.typed and renamed.get(channel) in found.left)
         ]

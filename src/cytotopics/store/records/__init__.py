@@ -17,6 +17,7 @@ from cytotopics.store.records import (
     cleanup,
     clusters,
     gates,
+    levels,
     scales,
     staining,
     types,
@@ -26,7 +27,7 @@ from cytotopics.store.records.fields import Value
 # Each type of record, with its version and its data.
 TYPES: dict[str, tuple[int, Any]] = {
     kind: declared
-    for subject in (channels, scales, cleanup, gates, staining, batches, types, clusters)
+    for subject in (channels, scales, cleanup, gates, staining, batches, types, clusters, levels)
     for kind, declared in subject.TYPES.items()
 }
 

@@ -1,0 +1,1 @@
+"""Each marker's median and share of positive cells, by sample and population."""
