@@ -1,6 +1,7 @@
 """What any release stored opens whole, exports, and projects to the same answers."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 from typing import get_args
@@ -146,6 +147,7 @@ def test_a_stored_folder_is_run_again_with_the_same_clusters_and_nothing_set_asi
     if folder.parent.name == "version_1":  # as the changelog says
         earlier = {"cleanup": False, "align_peaks": False, "transform": "biexponential"}
         study = study.model_copy(update={"preprocess": study.preprocess.model_copy(update=earlier)})
+    study = study.model_copy(update={"cluster": study.cluster.model_copy(update={"refine": False})})
     results = cytotopics.run(study, out, until="topics", quiet=True)
     assert np.allclose(results.counts.iloc[:, 1:], stored.counts.iloc[:, 1:], atol=2)
     assert {p.relative_to(out).as_posix() for p in out.glob("[!.]*/*")} == set(results.run["files"])
@@ -176,7 +178,7 @@ def test_a_damaged_model_of_format_1_is_named(tmp_path, content):
 def test_a_model_of_an_earlier_method_says_so(tmp_path, monkeypatch):
     monkeypatch.setattr(CheckQuality, "version", 99)
     new = cytotopics.project(FIRST, study_of(FIRST), tmp_path, until="preprocess", quiet=True)
-    assert any("The method of 'qc' has changed" in warning for warning in new.warnings)
+    assert any(re.match("The method of 'qc'.* has changed", warning) for warning in new.warnings)
 
 
 @pytest.mark.parametrize("change", [{"added": 1}, {"scale": "new kind"}, {"transforms": {"a": {}}}])

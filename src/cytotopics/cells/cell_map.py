@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from cytotopics.cells.clustering.step import Cluster
+from cytotopics.cells.clustering.step import Cluster, cluster_id
 from cytotopics.cells.clustering.umap import embed
 from cytotopics.cells.labelling import ClusterNames
 from cytotopics.cells.plan import Plan
@@ -22,18 +22,21 @@ def map_stage(plan: Plan, so_far: Stored, seed: int) -> Stage:
     assert cluster is not None
     samples = resumed(plan.samples, so_far, cluster.channels)
     labeller, names = cluster.found.labeller, so_far.model("names", ClusterNames)
-    ids = [names.merged_into[each] if names else each for each in cluster.found.names]
+    into = names.merged_into if names else {}
+    ids = [into.get(each, each) for each in map(cluster_id, range(labeller.n_clusters))]
 
     def build(work: Work, out: Writer) -> None:
         bench, share = Bench(plan.panel, work, out, cluster), max(1, MAP_CELLS // len(samples))
         draws = bench.draws("drawing cells", samples, share, seed, "map")
         cells = np.concatenate(list(draws.values()))
         aligned = np.concatenate([samples[n].aligned(x.to_numpy()) for n, x in draws.items()])
+        types = [each.thinned(share, seed, "map").cell_types() for each in samples.values()]
+        lineages = labeller.lineages_of(next(iter(samples.values())).tree, np.concatenate(types))
         with work.step("laying out cells"):
             x, y = embed(labeller.standardise(aligned), seed, work.workers).T
         places = {
             "sample": np.repeat(list(samples), list(map(len, draws.values()))),
-            "cluster": np.array(ids)[labeller.label(aligned)],
+            "cluster": np.array(ids)[labeller.label(aligned, lineages)],
             "x": x,
             "y": y,
         }

@@ -43,8 +43,8 @@ def labels_stage(
         listed = clusters.profiles()[["name", "cells"]].assign(clustering=cluster.found.clustering)
         into = {each: each for each in clusters.counts}
         if names:
-            into, listed["name"] = names.merged_into, pd.Series(names.names)
-            clusters = clusters.merged(into, names.names)
+            into, named = into | names.merged_into, {**clusters.names, **names.names}
+            clusters, listed["name"] = clusters.merged(into, named), pd.Series(named)
             out.model("names", names)
             out.summary["annotations"] = {
                 "table": table and _fingerprint(table),

@@ -164,7 +164,13 @@ class ClusterSettings(Section):
         list[Positive], BeforeValidator(_as_list), Field(min_length=1, max_length=50)
     ] = [1.2]
     n_clusters: Whole | None = Field(default=None, ge=2, le=1000)
+    refine: bool | None = None
     annotations: File | None = None
+
+    @property
+    def refines(self) -> bool:
+        """K-means and the map give the number of clusters that was asked for, unless told."""
+        return self.method == "graph" if self.refine is None else self.refine
 
 
 class TopicSettings(Section):

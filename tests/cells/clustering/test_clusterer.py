@@ -37,6 +37,24 @@ def test_it_gives_the_pipelines_clusters_from_the_pipelines_cells(lab, method):
     assert adjusted_rand_score(labels, pooled["cluster"]) == 1
 
 
+def test_it_reads_lineages_and_types_from_a_frame(rng):
+    """CD8 brightness means nothing in CD8 T cells, and the last two lineages look alike."""
+    types = np.repeat(["CD8 Temra", "NK", "unassigned"], [900, 300, 200])
+    values = rng.normal(0, 0.3, (1400, 3))
+    values[:900] += np.c_[np.full(900, 7), rng.uniform(3, 6.5, 900), np.zeros(900)]
+    values[900:, 2] += 5
+    frame = pd.DataFrame(values, columns=["CD3 FITC", "CD8 PE", "CD7"])
+    assert len(set(Clusterer().fit_predict(frame)[:900])) > 1
+    frame = frame.assign(cell_type=types, lineage=np.char.replace(types, "Temra", "T"))
+    model = Clusterer().fit(frame)
+    assert np.array_equal(np.array(model.names_)[model.labels_], types)
+    assert list(model.predict(frame[:2].assign(lineage=["NK", "B"]))) == [1, -1]
+    with pytest.raises(InputError, match="Give the cells a `lineage` column"):
+        model.predict(frame.iloc[:, :3])
+    with pytest.raises(InputError, match="'NK' is in the lineages 'NK' and 'T'"):
+        model.fit(frame.assign(cell_type="NK", lineage=["NK", "T"] * 700))
+
+
 def test_a_doubt_is_a_python_warning(cells):
     with pytest.warns(UserWarning, match="n_clusters has no effect"):
         Clusterer(n_clusters=3).fit(cells[0])

@@ -1,141 +1,69 @@
-import re
+from dataclasses import replace
 
-import numpy as np
-import pandas as pd
 import pytest
 
-from cytotopics.cells.clustering.levels import MarkerLevels, measure_levels
-from cytotopics.cells.clustering.lineages import find_markers
-from cytotopics.cells.clustering.suggested_names import suggest_names
+from cytotopics.cells.clustering.levels import Levels
+from cytotopics.cells.clustering.pool import rows_by_label
+from cytotopics.cells.clustering.suggested_names import antigen_names, numbered, suggest_names
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-MARKERS = ["CD3", "CD4", "CD8", "CCR7", "CD45RA", "FoxP3", "CD57", "CD19", "CD14", "CD56"]
-T_CELLS = {
-    "CD4 naive": "CD3 CD4 CCR7 CD45RA",
-    "CD4 central memory": "CD3 CD4 CCR7",
-    "CD4 effector memory": "CD3 CD4",
-    "Treg": "CD3 CD4 FoxP3",
-    "CD8 naive": "CD3 CD8 CCR7 CD45RA",
-    "CD8 Temra": "CD3 CD8 CD45RA",
-    "CD8 Temra (CD57 hi)": "CD3 CD8 CD45RA CD57",
-}
-OTHERS = ["CD19 CCR7 CD45RA", "CD14 CD4", "CD56 CD8 CD45RA", "CD56 CD57 CD45RA"]
-LINEAGE = re.compile(r"(CD[48] (naive|central|effector|Temra|T\b)|T cell|Treg|CD4.CD8. T)")
+HELPER = {"CD3": 5, "CD4": 5}
 
 
-def names_of(clusters, markers=MARKERS):
-    """Names for clusters that are 4 on the markers listed and 0.3 on the others."""
-    means = [[4 if marker in on.split() else 0.3 for marker in markers] for on in clusters]
-    levels = MarkerLevels(spread=[0.5] * len(markers))
-    return suggest_names(pd.DataFrame(means, columns=markers), 1000 - np.arange(len(means)), levels)
+def names_of(pool, labels):
+    clusters = rows_by_label(labels.astype(int), int(labels.max()) + 1)
+    return suggest_names(pool, Levels.measure(pool, clusters), clusters)
 
 
-def real_names(cells, labels):
-    means, sizes = cells.groupby(labels).mean(), np.unique(labels, return_counts=True)[1]
-    return pd.Series(
-        suggest_names(means, sizes, measure_levels(cells.to_numpy(), labels)), means.index
+def test_a_name_is_the_type_and_what_sets_it_apart_within_that_type(stained):
+    populations = {
+        "CD4 T (CD38 lo)": ("CD4 T", 400, HELPER),
+        "CD4 T (CD38 hi)": ("CD4 T", 100, HELPER | {"CD38": 4}),
+        "NK (CD57 lo)": ("NK", 300, {"CD56": 4}),
+        "NK (CD57 mid)": ("NK", 200, {"CD56": 4, "CD57": 3.5}),
+        "NK (CD57 hi)": ("NK", 100, {"CD56": 4, "CD57": 6}),
+        "B": ("B", 500, {"CD19": 4, "CD38": 4}),
+        "B (CD4 hi)": ("B", 20, {"CD19": 4, "CD38": 4, "CD4": 5}),
+        "CD8 T (CD38 mid)": ("CD8 T", 100, {"CD3": 5, "CD38": 4.5}),
+        "CD8 T (CD38 hi)": ("CD8 T", 100, {"CD3": 5, "CD38": 6}),
+    }
+    assert names_of(*stained(*populations.values())) == list(populations)
+
+
+def test_a_mixed_cluster_takes_the_type_that_holds_it(stained):
+    pool, truth = stained(("CD4 T", 100, HELPER), ("Treg", 100, HELPER), ("Treg", 100, HELPER))
+    assert names_of(pool, truth == 2) == ["CD4 T", "Treg"]
+
+
+def test_a_marker_that_is_negative_in_both_is_never_named(stained):
+    pool, _ = stained(("CD4 T", 2000, HELPER), noise=4)
+    names = names_of(pool, pool.cells[:, 2] > 0)
+    assert numbered(names) == ("CD4 T #1", "CD4 T #2")
+
+
+def test_without_types_names_come_from_markers(stained):
+    pool, truth = stained(
+        ("T", 300, {"CD3": 6, "CD4": 4}),
+        ("B", 300, {"CD19": 5}),
+        ("NK", 300, {"CD56": 5}),
+        ("NK", 300, {"CD57": 5, "CD38": 4}),
+        ("NK", 300, {"CD57": 5, "CD38": 4.5}),
+        typed=False,
     )
-
-
-@pytest.mark.parametrize("markers", [MARKERS, MARKERS[1:]], ids=["with CD3", "without CD3"])
-def test_gated_t_cells_get_their_lineages(markers):
-    assert names_of(T_CELLS.values(), markers) == list(T_CELLS)
-
-
-def test_among_other_cells_only_t_cells_get_a_lineage():
-    names = names_of([*T_CELLS.values(), *OTHERS])
-    assert names[:7] == list(T_CELLS)
-    assert not any(map(LINEAGE.match, names[7:]))
-    assert "CD19 hi" in names[7]
-    assert "CD14 hi" in names[8]
-
-
-def test_no_lineage_without_evidence_of_t_cells():
-    assert not any(map(LINEAGE.match, names_of([*T_CELLS.values(), *OTHERS], MARKERS[1:])))
-    assert not any(map(LINEAGE.match, names_of(OTHERS)))
-
-
-def test_a_missing_marker_leaves_the_subset_unsaid():
-    names = names_of(T_CELLS.values(), [marker for marker in MARKERS if marker != "CCR7"])
-    assert [re.split(" [(#]", name)[0] for name in names] == [
-        *["CD4 T"] * 3,
-        "Treg",
-        *["CD8 T"] * 3,
-    ]
-
-
-def test_names_are_unique_even_for_equal_or_empty_clusters():
-    means = pd.DataFrame({"A": [1, 1, np.nan]})
-    assert suggest_names(means, [5, 5, 0], MarkerLevels(spread=[1])) == [
-        "no distinctive marker #1",
-        "no distinctive marker #2",
-        "no cells",
-    ]
+    pool = replace(pool, markers=[f"{marker} BV421" for marker in pool.markers])
+    names = names_of(pool, truth)
+    assert [name.split(",")[0] for name in names[:4]] == ["CD3 hi", "CD19 hi", "CD56 hi", "CD57 hi"]
+    assert len(set(names)) == 5
 
 
 @pytest.mark.parametrize(
-    ("marker", "spellings", "others"),
+    ("labels", "names"),
     [
-        ("CD3", ["cd3", "CD3e", "170Er_CD3", "CD3 BUV395", "111Cd_CD3"], ["CD33", "pCD3z", "CD3z"]),
-        ("CD3", ["CD3 (UCHT1)", "CD3 APC-H7", "CD3_Cd111"], ["CD3/CD19", "CD3/19", "Dump CD3"]),
-        ("CD4", ["CD4", "CD-4", "anti-CD4", "CD4FITC"], ["CD45", "CD40L", "CD4+CD19", "CD4/IgM"]),
-        ("CD8", ["CD8a", "CD8b", "CD8α"], ["CD80", "CD86", "CD8/CD14"]),
-        ("CCR7", ["CCR-7", "CD197", "CCR7 (CD197)", "CD197/CCR7"], ["CCR4", "CD19", "CXCR7"]),
-        ("CD45RA", ["CD45 RA", "cd45ra", "CD45-RA"], ["CD45RO", "CD45"]),
-        ("FoxP3", ["FOXP3", "Foxp-3"], ["FoxP1"]),
-        ("other lineage", ["CD14 19", "CD1419", "CD20", "Dump"], ["CD197", "CD141", "CD152"]),
+        (["CD3 A750", "BV785 - CD8a", "NK1/1", "45RA PE"], ["CD3", "CD8", "NK1.1", "CD45RA"]),
+        (["CD14 19", "Foo PE-Cy7", "APC Cyclin B1"], ["CD14/CD19", "Foo", "Cyclin B1"]),
+        (["CD3 FITC", "CD3 PE", "FL1-H", "PE-Cy7-A", "FSC-H", "column 0", "A"], None),
     ],
 )
-def test_usual_spellings(marker, spellings, others):
-    assert find_markers(spellings + others)[marker] == list(range(len(spellings)))
-
-
-def test_real_clusters_are_named_as_their_authors_gated_them(pbmc, pbmc_labels):
-    cells, gates = pbmc
-    names = real_names(cells, pbmc_labels)[pbmc_labels].reset_index(drop=True)
-    for name, gate in {
-        "CD4 naive": "CD4-Naive",
-        "CD4 central memory": "CD4-CM",
-        "CD4 effector memory": "CD4-EM",
-        "Treg-like": "CD4pos_Treg",
-        "CD8 naive": "CD8-Naive",
-        "CD8 effector memory": "CD8-EM",
-        "CD8 Temra": "CD8-Eff",
-    }.items():
-        assert gates[names.str.startswith(name)].mode().item() == gate
-    is_t = gates.str.match("CD4|CD8|Tcells|NKT")
-    # Gates and clusters cut the same continuum in slightly different places.
-    assert np.mean(is_t == names.str.match(LINEAGE.pattern)) > 0.98
-
-
-@pytest.mark.parametrize(
-    ("kept", "allowed"), [("B-|Mono|NK$", "$^"), ("Mono|.DC", "$^"), ("CD4-", "CD4|T cell|Treg")]
-)
-def test_real_gated_cells_get_no_foreign_lineage(pbmc, pbmc_labels, kept, allowed):
-    cells, gates = pbmc
-    inside = gates.str.match(kept)
-    inside &= inside.groupby(pbmc_labels).transform("mean") > 0.5
-    names = real_names(cells[inside], pbmc_labels[inside])
-    assert [name for name in names if LINEAGE.match(name) and not re.match(allowed, name)] == []
-
-
-def test_a_name_does_not_contradict_its_lineage_or_a_clear_sign():
-    markers = ["CD4", "CD8", "CCR7", "CD45RA", "PD1"]
-    means = [
-        [4, 0, 4, 4, 0],
-        [4, 0, 4, 0, 0],
-        [0, 4, 4, 4, 0],
-        [0, 4, 0, 0, 5],
-        [0, 4, 0, 1, 3.5],  # the most CD45RA and the least PD1 of its lineage
-    ]
-    names = suggest_names(
-        pd.DataFrame(means, columns=markers), [9, 9, 9, 9, 5], MarkerLevels(spread=[0.5] * 5)
-    )
-    assert names[3:] == ["CD8 effector memory (PD1 hi)", "CD8 effector memory"]
-
-
-def test_a_slight_difference_is_not_called_hi():
-    means = pd.DataFrame({"A": [0, 9, 9], "B": [0.5, 0, 1]})
-    names = suggest_names(means, [20, 5, 5], MarkerLevels(spread=[1, 1]))
-    assert names[1:] == ["A hi, B lower", "A hi, B higher"]
+def test_a_name_has_no_dye_unless_nothing_else_tells_the_marker(labels, names):
+    assert antigen_names(labels) == (names or labels)

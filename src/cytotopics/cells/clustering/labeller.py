@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import model_validator
 
-from cytotopics.cells.arrays import Cells, Singles
+from cytotopics.cells.arrays import Cells, Indices, Singles
+from cytotopics.cells.types.tree import TypeTree
 from cytotopics.compiled import kernel
 from cytotopics.frozen import Float32, Frozen, Int64
 
@@ -25,6 +26,7 @@ class Labeller(Frozen):
     """Standardises a cell, passes it through `layers`, and takes the highest output's cluster.
 
     Negative values are set to zero between layers. A single layer finds the nearest centre.
+    Given `lineages`, `output_clusters` is one such list for each of them, end to end.
     """
 
     markers: tuple[str, ...]  # the columns that `label` expects, in order
@@ -32,6 +34,7 @@ class Labeller(Frozen):
     scale: Float32
     layers: tuple[Layer, ...]
     output_clusters: Int64  # the cluster, from 0, of each output of the last layer
+    lineages: tuple[str, ...] = ()
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -40,7 +43,8 @@ class Labeller(Frozen):
         for layer in self.layers:
             fits &= layer.bias.ndim == 1 and layer.weights.shape == (width, layer.bias.size)
             width = layer.bias.size
-        if not (fits and self.layers and width and self.output_clusters.shape == (width,)):
+        fits &= self.output_clusters.shape == (width * (len(self.lineages) or 1),)
+        if not (fits and self.layers and width):
             raise ValueError("the labeller's arrays do not fit together")
         clusters = np.unique(self.output_clusters)
         if not np.array_equal(clusters, np.arange(len(clusters))):
@@ -58,8 +62,24 @@ class Labeller(Frozen):
         """Cells (cells, markers) on the scale where clusters were found."""
         return (cells - self.centre) / self.scale
 
-    def label(self, cells: Cells) -> NDArray[np.uint16]:
+    def lineages_of(self, tree: TypeTree | None, types: NDArray[np.integer]) -> Indices:
+        """Where each cell's lineage is in `lineages`, given the code of its type."""
+        if not (tree and self.lineages):
+            return np.zeros(len(types), np.intp)
+        return np.array([self.lineages.index(each.lineage) for each in tree.types])[types]
+
+    def lineage(self, cluster: int) -> str:
+        """The one lineage that a cluster can hold."""
+        return self.lineages[np.argmax(self.output_clusters == cluster) // self._outputs]
+
+    @property
+    def _outputs(self) -> int:
+        return len(self.layers[-1].bias)
+
+    def label(self, cells: Cells, lineages: Indices | None = None) -> NDArray[np.uint16]:
         """The cluster, from 0, of each of `cells` (cells, markers) on the transformed scale."""
+        if self.lineages and lineages is None:
+            raise ValueError("This labeller needs each cell's lineage.")
         if cells.shape[1] != len(self.markers):
             raise ValueError(f"Expected {len(self.markers)} markers, not {cells.shape[1]}.")
         cells = np.ascontiguousarray(cells, np.float32)
@@ -75,6 +95,8 @@ class Labeller(Frozen):
                     _rectify(values[depth], self.layers[depth - 1].bias)
                 np.matmul(weights[depth], values[depth], out=values[depth + 1])
             _highest(values[-1], self.layers[-1].bias, outputs[start : start + BLOCK])
+        if lineages is not None:
+            outputs += lineages * self._outputs
         return self.output_clusters.astype(np.uint16)[outputs]
 
     def reordered(self, order: Sequence[int] | NDArray[np.integer]) -> Self:

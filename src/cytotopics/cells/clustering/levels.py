@@ -1,88 +1,87 @@
-"""Whether a cluster is positive or negative for a marker, or neither for certain."""
+"""How much of each marker cells carry, on a scale where noise can be told from signal."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from cytotopics.cells.arrays import Cells, Doubles, Flags
-from cytotopics.frozen import Float64, Frozen
+from cytotopics.cells.arrays import Cells, Doubles, Flags, Indices
+from cytotopics.cells.clustering.pool import Pool
+from cytotopics.cells.panel.labels import read_label
+from cytotopics.cells.staining.peaks import find_peaks
+from cytotopics.cells.staining.signal import signal_scales
+from cytotopics.cells.transforms.scales import Clipped, Linear
 
-POSITIVE, UNSURE, NEGATIVE = 1, 0, -1
-LEAST_GAP = 1.5  # between negative and positive clusters, in spreads within a cluster
-LEAST_RANGE = 0.3  # and as a share of the panel's usual range
-CLEAR_GAP = 2.0  # above the panel's usual negative, in spreads
-DOUBT = 0.08  # either side of the middle between them, as a share of the gap
-DARK, BRIGHT = 0.25, 0.55  # of the way from the panel's usual negative to its usual positive
-
-
-class MarkerLevels(Frozen):
-    """`spread` is each marker's standard deviation within clusters, on the transformed scale."""
-
-    spread: Float64
-
-
-def measure_levels(cells: Cells, labels: NDArray[np.uint16]) -> MarkerLevels:
-    clusters = (cells[labels == label] for label in np.unique(labels))
-    scatter = np.sum([len(some) * some.var(axis=0, dtype=float) for some in clusters], axis=0)
-    least = cells.std(axis=0, dtype=float) / 20 + 1e-9  # for markers constant within clusters
-    return MarkerLevels(spread=np.maximum(np.sqrt(scatter / len(cells)), least))
+SCALE_CELLS = 100_000
+MEDIAN_CELLS = 4000
+NEGATIVE_UP_TO = 1.0  # in heights
+UNSTAINED_QUANTILE = 0.25  # of a panel's dimmest stain
+LEAST_UNSTAINED = 0.05  # of the cells, for a peak of negatives
+LEAST_BELOW_ZERO = 0.01  # of the cells; fewer are strays, and do not measure noise
+NOISE_WIDTHS = 2.5  # times the median distance below zero, which is about 1.5 standard deviations
 
 
 @dataclass(frozen=True)
-class Profiles:
-    """Clusters' `means` (clusters, markers) and `cells`, with each marker's `spread`."""
+class Levels:
+    """The pool's `heights`: the arcsinh of signal over noise, so one more is e times as bright.
 
-    means: Doubles
-    cells: Doubles
+    By marker, `floor` is the height up to which it is negative, `spread` its standard deviation
+    within clusters, and `unit` the least difference that means something. That is an e-fold for a
+    stain. Scatter or a DNA dye has only its brightness to tell, so its unit is its spread.
+    """
+
+    heights: Cells
+    floor: Doubles
     spread: Doubles
+    unit: Doubles
 
-    @property
-    def usual_range(self) -> tuple[float, float]:
-        """Where the panel's markers usually have their lowest and their highest cluster."""
-        return np.median(self.means.min(axis=0)), np.median(self.means.max(axis=0))
+    @classmethod
+    def measure(cls, pool: Pool, clusters: Sequence[Indices]) -> Self:
+        some = _spaced(pool.cells, SCALE_CELLS)
+        scales = signal_scales(pool.transforms, some)
+        drawn = np.array([scale.height(x) for scale, x in zip(scales, some.T, strict=True)])
+        stains = np.array(list(map(_is_stain, pool.markers, drawn)))
+        guessed = np.array([isinstance(each, Linear | Clipped) for each in pool.transforms])
+        zeros = np.zeros(len(scales))
+        if (guessed & stains).any():
+            zeros[guessed] = np.quantile(drawn[guessed & stains], UNSTAINED_QUANTILE, axis=1).min()
+        heights = np.empty_like(pool.cells)
+        for column, (scale, zero) in enumerate(zip(scales, zeros, strict=True)):
+            noise = _noise(np.sinh(drawn[column] - zero))
+            table = np.arcsinh(np.sinh(scale.height(scale.values) - zero) / noise)
+            heights[:, column] = np.interp(pool.cells[:, column], scale.values, table)
+        scatter = [len(rows) * heights[_spaced(rows)].var(axis=0) for rows in clusters if len(rows)]
+        least = _spaced(heights).std(axis=0) / 20 + 1e-6  # for markers constant within clusters
+        spread = np.maximum(np.sqrt(np.sum(scatter, axis=0) / len(heights)), least)
+        floor = np.where(guessed & ~stains, -np.inf, NEGATIVE_UP_TO)
+        return cls(heights, floor, spread, np.where(stains, 1, spread))
 
-    def calls(self, column: int, among: Flags) -> NDArray[np.int_]:
-        """Each cluster's sign for one marker, if the clusters `among` fall into two groups."""
-        low, high = self._two_groups(column, among)
-        floor, ceiling = self.usual_range
-        if high - low < max(LEAST_GAP * self.spread[column], LEAST_RANGE * (ceiling - floor)):
-            return np.full(len(self.means), UNSURE)
-        position = (self.means[:, column] - low) / (high - low)
-        return _signs(position, 0.5 - DOUBT, 0.5 + DOUBT)
+    def medians(self, rows: Indices) -> Doubles:
+        return np.median(self.heights[_spaced(rows)], axis=0).astype(float)
 
-    def lineage_calls(self, column: int, among: Flags) -> NDArray[np.int_]:
-        """As `calls`, for a bright marker that a gate may have left all positive or all negative.
+    def gaps(self, medians: Doubles, others: Doubles) -> Doubles:
+        """By how many units `medians` lie above `others`. What is negative in both counts nil."""
+        return (np.maximum(medians, self.floor) - np.maximum(others, self.floor)) / self.unit
 
-        The panel's other markers show where negative and positive lie on the scale.
-        """
-        calls = self.calls(column, among)
-        floor, ceiling = self.usual_range
-        if ceiling - floor < CLEAR_GAP * np.median(self.spread):
-            return calls
-        height = self.means[:, column] - floor
-        dark = height < DARK * (ceiling - floor)
-        bright = height > max(BRIGHT * (ceiling - floor), CLEAR_GAP * self.spread[column])
-        if (calls == UNSURE).all():
-            return np.select([dark, bright], [NEGATIVE, POSITIVE])
-        if bright[among].all():
-            return np.where(bright, POSITIVE, UNSURE)
-        return np.where((calls == POSITIVE) & dark, UNSURE, calls)
-
-    def _two_groups(self, column: int, among: Flags) -> tuple[float, float]:
-        """The levels of the low and the high group, by Otsu's rule."""
-        order = np.argsort(self.means[among, column], kind="stable")
-        if len(order) < 2:
-            return 0.0, 0.0
-        values = self.means[among, column][order]
-        weights = np.sqrt(self.cells[among])[order]  # small clusters count, though for less
-        below = np.cumsum(weights)[:-1]
-        above = weights.sum() - below
-        sums = np.cumsum(weights * values)
-        low, high = sums[:-1] / below, (sums[-1] - sums[:-1]) / above
-        best = np.argmax(below * above * (high - low) ** 2)
-        return low[best], high[best]
+    def positive(self, medians: Doubles) -> Flags:
+        return medians > self.floor
 
 
-def _signs(values: Doubles, negative_below: float, positive_above: float) -> NDArray[np.int_]:
-    return np.select([values < negative_below, values > positive_above], [NEGATIVE, POSITIVE])
+def _spaced(values: np.ndarray, most: int = MEDIAN_CELLS) -> np.ndarray:
+    return values[:: -(-len(values) // most)]
+
+
+def _is_stain(marker: str, heights: Doubles) -> bool:
+    """Whether it names an antigen, or parts negative cells from positive ones."""
+    if read_label(marker).antigens:
+        return True
+    peaks = find_peaks([heights], join_positives=True)
+    return peaks.has_negative and any(np.mean(heights < x) > LEAST_UNSTAINED for x in peaks.cuts)
+
+
+def _noise(signal: Doubles) -> float:
+    """Compensation can spread unstained cells far wider than the transform expects."""
+    below = signal[signal < 0]
+    is_measured = len(below) > LEAST_BELOW_ZERO * len(signal)
+    return max(-NOISE_WIDTHS * float(np.median(below)), 1) if is_measured else 1

@@ -11,11 +11,14 @@ from cytotopics.cells.arrays import Cells, Indices
 from cytotopics.cells.clustering.centres import kmeans, nearest, subsample
 from cytotopics.cells.clustering.graph import find_communities, shared_neighbour_graph
 from cytotopics.cells.clustering.labeller import Labeller, Layer, nearest_centre_layer
-from cytotopics.cells.clustering.levels import MarkerLevels, measure_levels
+from cytotopics.cells.clustering.levels import Levels
 from cytotopics.cells.clustering.marker_weights import MarkerWeights
 from cytotopics.cells.clustering.neighbours import find_neighbours
+from cytotopics.cells.clustering.pool import Pool, rows_by_label
+from cytotopics.cells.clustering.refining import refine
 from cytotopics.cells.clustering.sketch import draw_sketch
 from cytotopics.cells.clustering.som import fit_som
+from cytotopics.cells.clustering.suggested_names import suggest_names
 from cytotopics.cells.clustering.training import train_network
 from cytotopics.errors import InputError
 from cytotopics.frozen import Columns, Frozen, columns_of
@@ -35,48 +38,57 @@ Rule = tuple[tuple[Layer, ...], Indices]  # a labeller's layers and output clust
 
 
 class ClusterFit(Frozen):
-    """The `labeller`'s clusters all hold cells of the pool, and are numbered by their size there.
+    """The `labeller`'s clusters are numbered by their size in the pool.
 
-    `levels` is what `suggest_names` needs to know about the pool. `sweep` is given if `resolution`
-    was the best of several.
+    Only the first `filled` hold cells there; the rest are kept for lineages that the pool lacks.
+    Two `names` may be the same. `sweep` is given if `resolution` was the best of several.
     """
 
     labeller: Labeller
-    levels: MarkerLevels
+    filled: int
+    unrefined: int  # how many clusters the method itself gave
+    names: tuple[str, ...]
     resolution: float
     sweep: Columns | None
     notices: tuple[Notice, ...]
 
 
-def fit_clusters(
-    pool: Cells, markers: Sequence[str], settings: ClusterSettings, seed: int, workers: int
-) -> ClusterFit:
+def fit_clusters(pool: Pool, settings: ClusterSettings, seed: int, workers: int) -> ClusterFit:
     """Find clusters in a pool of transformed cells, and the rule that labels any other cell."""
-    method, resolutions = settings.method, settings.resolution
-    scaling = MarkerWeights.z_score(pool)
+    cells, method, resolutions = pool.cells, settings.method, settings.resolution
+    scaling = MarkerWeights.z_score(cells)
     if method != "kmeans":
-        scaling = scaling.within_groups(pool, rng_for(seed, "scaling"))
-    asked = settings.n_clusters or min(2 ** len(markers), MOST_DEFAULT_CLUSTERS)
+        scaling = scaling.within_groups(cells, rng_for(seed, "scaling"))
+    asked = settings.n_clusters or min(2 ** len(pool.markers), MOST_DEFAULT_CLUSTERS)
     if method == "graph":
-        rules = _graph_rules(scaling.apply(pool), settings.neighbors, resolutions, seed, workers)
+        rules = _graph_rules(scaling.apply(cells), settings.neighbors, resolutions, seed, workers)
     else:
         rule = _kmeans_rule if method == "kmeans" else _som_rule
         rng = rng_for(seed, method)
-        rules = [rule(scaling.apply(subsample(pool, SKETCH_CELLS, rng)), asked, rng, workers)]
-    probe = subsample(pool, 2 * SKETCH_CELLS, rng_for(seed, "probe"))
-    labellers = [_labeller(rule, markers, scaling, probe) for rule in rules]
-    sweep = _sweep(labellers, resolutions, pool, seed) if len(labellers) > 1 else None
+        rules = [rule(scaling.apply(subsample(cells, SKETCH_CELLS, rng)), asked, rng, workers)]
+    probe = subsample(cells, 2 * SKETCH_CELLS, rng_for(seed, "probe"))
+    labellers = [_labeller(rule, pool.markers, scaling, probe) for rule in rules]
+    sweep = _sweep(labellers, resolutions, cells, seed) if len(labellers) > 1 else None
     best = 0 if sweep is None else int(sweep["chosen"].argmax())
-    labeller, notices = labellers[best], []
-    if constant := list(compress(markers, scaling.constant)):
+    labeller, found = labellers[best], labellers[best].n_clusters
+    parts = map_threads(labeller.label, np.array_split(cells, workers), workers)
+    labels = np.concatenate(parts, dtype=np.intp)
+    levels = Levels.measure(pool, rows_by_label(labels, found))
+    if settings.refines:
+        labeller, labels = refine(labeller, labels, pool, levels)
+    filled, notices = int(labels.max()) + 1, []
+    names = suggest_names(pool, levels, rows_by_label(labels, filled))
+    if constant := list(compress(pool.markers, scaling.constant)):
         notices.append(notice("constant_markers", markers=constant))
-    if labeller.n_clusters == 1:
+    if filled == 1:
         notices.append(notice("one_cluster"))
-    elif method != "graph" and labeller.n_clusters < asked:
-        notices.append(notice("fewer_clusters", found=labeller.n_clusters, asked=asked))
+    elif method != "graph" and found < asked:
+        notices.append(notice("fewer_clusters", found=found, asked=asked))
     return ClusterFit(
         labeller=labeller,
-        levels=measure_levels(probe, labeller.label(probe)),
+        filled=filled,
+        unrefined=found,
+        names=(*names, *map(labeller.lineage, range(filled, labeller.n_clusters))),
         resolution=resolutions[best],
         sweep=None if sweep is None else columns_of(sweep),
         notices=tuple(notices),

@@ -1,20 +1,20 @@
 """The step that finds clusters in a pool of cells, and labels every cell of every file."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from cytotopics.cells.clustering.cell_summary import CellSummary
-from cytotopics.cells.clustering.clusterer import Clusterer
 from cytotopics.cells.clustering.labeller import Labeller
+from cytotopics.cells.clustering.pool import Pool
 from cytotopics.cells.clustering.reference import CellReference, fit_reference
-from cytotopics.cells.clustering.rules import MOST_EDGES, SKETCH_CELLS, ClusterFit
+from cytotopics.cells.clustering.rules import MOST_EDGES, SKETCH_CELLS, ClusterFit, fit_clusters
 from cytotopics.cells.clustering.sketch import POOL_CELLS, pool_shares
-from cytotopics.cells.clustering.suggested_names import suggest_names
+from cytotopics.cells.clustering.suggested_names import numbered
 from cytotopics.cells.intake import Intake
 from cytotopics.cells.sample import Sample, Samples
 from cytotopics.cells.step import Bench, Labels, Step, learnt, this_run
@@ -24,6 +24,7 @@ from cytotopics.populations import Populations
 from cytotopics.store.layout import marker_column
 from cytotopics.store.records import clustering_id
 from cytotopics.store.stored import Stored
+from cytotopics.study.settings import ClusterSettings
 from cytotopics.wording.words import counted, series
 
 
@@ -36,7 +37,10 @@ class LabelledSample(Frozen):
 
 
 class FoundClusters(Frozen):
-    """How cells get their cluster. `clustering` ties a table of annotations to these clusters."""
+    """How cells get their cluster. `clustering` ties a table of annotations to these clusters.
+
+    The labeller's last clusters may be spare: each awaits a lineage that the cohort lacked.
+    """
 
     clustering: str
     labeller: Labeller
@@ -46,26 +50,30 @@ class FoundClusters(Frozen):
     @property
     def names(self) -> dict[str, str]:
         """The suggested names, by the clusters' IDs."""
-        return {f"cluster_{n}": name for n, name in enumerate(self.suggested_names, 1)}
+        return {cluster_id(number): name for number, name in enumerate(self.suggested_names)}
+
+
+def cluster_id(number: int) -> str:
+    return f"cluster_{number + 1}"
 
 
 class Cluster(Step):
-    """`channels` are those that the samples come with, and `options` those of the `Clusterer`."""
+    """`channels` are those that the samples come with, and `options` the settings that count."""
 
     name = "clusters"
     stage = "cluster"
+    version = 2
     channels: tuple[str, ...] = ()
     found: FoundClusters = learnt()
     options: dict[str, Any] = this_run({})
+    seed: int = this_run(0)
 
     @classmethod
     def choose(cls, intake: Intake) -> Self:
         given = intake.study.cluster
         keys = ("neighbors", "resolution") if given.method == "graph" else ("n_clusters",)
-        return cls(
-            options={key: getattr(given, key) for key in ("method", *keys)}
-            | {"random_state": intake.study.seed},
-        )
+        options = {key: getattr(given, key) for key in ("method", *keys)}
+        return cls(options=options | {"refine": given.refines}, seed=intake.study.seed)
 
     def needs(self, intake: Intake) -> Iterable[str]:
         return self.channels
@@ -73,28 +81,31 @@ class Cluster(Step):
     def fit(self, samples: Samples, bench: Bench) -> Self:
         channels = next(iter(samples.values())).channels
         markers = [marker_column(bench.panel.label(channel)) for channel in channels]
-        fit = bench.once(ClusterFit, _fit, samples, markers, self.options)
+        fit = bench.once(ClusterFit, _fit, samples, markers, self.options, self.seed)
         summaries = list(_Labelling(fit.labeller, samples, bench).summaries().values())
-        order = np.argsort(-np.sum([each.counts for each in summaries], axis=0), kind="stable")
+        cells = np.sum([each.counts for each in summaries], axis=0)
+        order = np.argsort(-cells, kind="stable")
         labeller, summaries = fit.labeller.reordered(order), [s.reordered(order) for s in summaries]
-        cells, means = _profiles(summaries)
         bench.out.notices += fit.notices
         bench.summary["method"] = self.options["method"]
+        if self.options["refine"]:
+            bench.summary.update(unrefined=fit.unrefined, by_lineage=bool(labeller.lineages))
         if self.options["method"] == "graph":
             bench.summary.update(neighbors=self.options["neighbors"], resolution=fit.resolution)
         if fit.sweep:
             bench.out.table("resolution_sweep", pd.DataFrame(fit.sweep))
         found = FoundClusters(
-            clustering=clustering_id(labeller.model_dump(mode="json")),
+            clustering=clustering_id(labeller.model_dump(mode="json", exclude_defaults=True)),
             labeller=labeller,
             reference=fit_reference(summaries),
-            suggested_names=tuple(suggest_names(means, cells, fit.levels)),
+            suggested_names=numbered([fit.names[n] for n in order if cells[n]]),
         )
         return self.but(channels=channels, found=found)
 
     def apply(self, samples: Samples, bench: Bench) -> Samples:
         found, reference = self.found, self.found.reference
-        summaries = _Labelling(found.labeller, samples, bench).summaries()
+        labelling = _Labelling(found.labeller, samples, bench)
+        summaries = labelling.summaries()
         distances = {name: reference.distance(each) for name, each in summaries.items()}
         unusual = {
             name: ", ".join(reference.markers_responsible(summaries[name]))
@@ -112,24 +123,26 @@ class Cluster(Step):
             )
         bench.summary.update(
             markers=list(found.labeller.markers),
-            clusters=len(found.names),
+            clusters=len(labelling.names(found)),
             cells=sum(int(each.counts.sum()) for each in summaries.values()),
             clustering=found.clustering,
         )
         return samples
 
     def populations(self, samples: Samples, bench: Bench) -> Populations:
-        summaries = _Labelling(self.found.labeller, samples, bench).summaries(measured=True)
-        names = self.found.names
-        counts = pd.DataFrame([s.counts for s in summaries.values()], list(samples), list(names))
-        means = _profiles(list(summaries.values()))[1].set_axis(list(names))
-        return Populations(counts, names, means=means)
+        labelling = _Labelling(self.found.labeller, samples, bench)
+        summaries, names = labelling.summaries(measured=True).values(), labelling.names(self.found)
+        counts = pd.DataFrame([each.counts for each in summaries], list(samples), labelling.ids)
+        sums = np.sum([each.sums for each in summaries], axis=0)
+        means = pd.DataFrame(sums, labelling.ids, self.found.labeller.markers).div(
+            counts.sum(), axis=0
+        )
+        return Populations(counts[list(names)], names, means=means.loc[list(names)])
 
     def labels(self, samples: Samples, bench: Bench) -> Labels:
-        labelling, ids = _Labelling(self.found.labeller, samples, bench), list(self.found.names)
-        return lambda name: {
-            "cluster": pd.Categorical.from_codes(labelling.codes(name), ids, validate=False)
-        }
+        labelling = _Labelling(self.found.labeller, samples, bench)
+        ids = list(labelling.names(self.found))
+        return lambda name: {"cluster": labelling.clusters(name, ids)}
 
     def describe(self, results: Stored) -> Iterator[str]:
         done = results.record["summary"]["cluster"]
@@ -141,6 +154,7 @@ class Cluster(Step):
                 f"{markers}."
             )
             return
+        final, clusters = clusters, counted(done.get("unrefined", done["clusters"]), "cluster")
         yield f"Clusters were found on {markers}, centred and scaled, in {_pool_in_words(done)}."
         if done["method"] == "kmeans":
             yield f"k-means gave {clusters}, and all {cells} were assigned to the nearest centre."
@@ -159,18 +173,32 @@ class Cluster(Step):
                 f"weighted towards rare phenotypes) gave {clusters}, and a neural network trained "
                 f"on them assigned all {cells}."
             )
+        if "unrefined" in done:
+            divided = "divided by their cells' lineages, and " * done["by_lineage"]
+            yield (
+                f"These were {divided}merged where they differed only in noise and no valley "
+                f"parted them within samples, which left {final}."
+            )
 
 
 class _Labelling:
     """Every cell's label. They are stored in one order, so renumbering reads no file again."""
 
     def __init__(self, labeller: Labeller, samples: Samples, bench: Bench) -> None:
+        self.ids = list(map(cluster_id, range(labeller.n_clusters)))
         self._order = pd.unique(labeller.output_clusters)
         stored = labeller.reordered(self._order)
         self._results = bench.each("labelling cells", LabelledSample, _label, samples, stored)
 
-    def codes(self, sample: str) -> NDArray[np.int16]:
-        return self._order.astype(np.int16)[self._results[sample].labels]
+    def names(self, found: FoundClusters) -> dict[str, str]:
+        """The model's clusters, and any spare one that holds cells of these samples."""
+        cells = np.sum([each.counts for each in self.summaries().values()], axis=0)
+        spare = (n for n in np.flatnonzero(cells).tolist() if n >= len(found.names))
+        return found.names | {self.ids[n]: f"{found.labeller.lineage(n)} (new)" for n in spare}
+
+    def clusters(self, sample: str, ids: list[str]) -> pd.Categorical:
+        codes = pd.Index(ids).get_indexer(self.ids).astype(np.int16)[self._order]
+        return pd.Categorical.from_codes(codes[self._results[sample].labels], ids, validate=False)
 
     def summaries(self, measured: bool = False) -> Mapping[str, CellSummary]:
         order = np.argsort(self._order)
@@ -180,30 +208,40 @@ class _Labelling:
         }
 
 
-def _fit(bench: Bench, samples: Samples, markers: list[str], options: dict[str, Any]) -> ClusterFit:
+def _fit(
+    bench: Bench, samples: Samples, markers: list[str], options: dict[str, Any], seed: int
+) -> ClusterFit:
     shares = pool_shares({name: each.n_cells for name, each in samples.items()})
-    draws = bench.draws("pooling cells", samples, shares, options["random_state"], "pool")
-    pool = np.concatenate([s.aligned(draws.pop(name).to_numpy()) for name, s in samples.items()])
-    with bench.work.step("finding clusters"), warnings.catch_warnings(action="ignore"):
-        clusterer = Clusterer(**options, n_jobs=bench.work.workers)
-        return clusterer.fit(pd.DataFrame(pool, columns=list(markers), copy=False)).model_
+    draws = bench.draws("pooling cells", samples, shares, seed, "pool")
+    cells = np.concatenate([s.aligned(draws.pop(name).to_numpy()) for name, s in samples.items()])
+    types = [
+        each.thinned(shares[name], seed, "pool").cell_types() for name, each in samples.items()
+    ]
+    origins, first = (
+        np.repeat(range(len(types)), list(map(len, types))),
+        next(iter(samples.values())),
+    )
+    pool = Pool(
+        cells, markers, first.scales(), origins, first.tree, np.concatenate(types, dtype=np.intp)
+    )
+    with (
+        bench.work.step("finding clusters"),
+        warnings.catch_warnings(action="ignore"),
+        threadpool_limits(1),
+    ):
+        return fit_clusters(pool, ClusterSettings(**options), seed, bench.work.workers)
 
 
 def _label(sample: Sample, labeller: Labeller) -> LabelledSample:
-    summary, labels = CellSummary.empty(labeller), []
+    summary, labels, types = CellSummary.empty(labeller), [], sample.cell_types()
     measured = summary if sample.warp else None
     for cells in sample.chunks():
-        labels.append(labeller.label(aligned := sample.aligned(cells)))
+        own, types = types[: len(cells)], types[len(cells) :]
+        aligned = sample.aligned(cells)
+        labels.append(labeller.label(aligned, labeller.lineages_of(sample.tree, own)))
         summary = summary.add(aligned, labels[-1])
         measured = measured and measured.add(cells, labels[-1])
     return LabelledSample(labels=np.concatenate(labels), summary=summary, measured=measured)
-
-
-def _profiles(summaries: Sequence[CellSummary]) -> tuple[NDArray[np.int64], pd.DataFrame]:
-    """Cells in each cluster, and their mean of each marker."""
-    cells = np.sum([each.counts for each in summaries], axis=0)
-    sums = pd.DataFrame(np.sum([each.sums for each in summaries], axis=0))
-    return cells, sums.set_axis(summaries[0].markers, axis=1).div(cells, axis=0)
 
 
 def _pool_in_words(done: dict[str, Any]) -> str:

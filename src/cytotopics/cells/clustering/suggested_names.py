@@ -1,95 +1,101 @@
-"""A suggested name for each cluster, from its markers."""
+"""A suggested name for each cluster: its type, and the markers that set it apart."""
 
+import re
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 
-from cytotopics.cells.arrays import Doubles
-from cytotopics.cells.clustering.levels import MarkerLevels, Profiles
-from cytotopics.cells.clustering.lineages import defining_markers, find_markers, name_lineages
+from cytotopics.cells.arrays import Doubles, Indices
+from cytotopics.cells.clustering.levels import Levels
+from cytotopics.cells.clustering.pool import Pool
+from cytotopics.cells.panel.labels import read_label
 
-DISTINCT = 1.0  # how far from its peers a marker must be, in spreads within a cluster
+NAMING_SHARE = 2 / 3  # of a cluster's cells must be of a type, for it to take that name
+BULK = 0.9  # a cluster with this share of its type's cells needs no more than that name
+DISTINCT = 1.0  # how far from its peers a marker must be, in the units of `Levels`
 SLIGHT = 0.25  # the same, for a marker that only tells two names apart
 ABSENCE_WEIGHT = 0.5  # what a cell has says more than what it lacks
-MARKERS_AFTER_LINEAGE = 2
+MARKERS_AFTER_TYPE = 2
 MARKERS_ALONE = 3
 NOTHING = "no distinctive marker"
 
 
-def suggest_names(means: pd.DataFrame, cells: ArrayLike, levels: MarkerLevels) -> list[str]:
-    """One unique name for each cluster, such as `CD8 Temra (CD57 hi)` or `CD19 hi, IgD hi`.
+def suggest_names(pool: Pool, levels: Levels, clusters: Sequence[Indices]) -> list[str]:
+    """A name such as `CD8 Temra (CD57 hi)` or `CD19 hi, IgD hi` for each cluster's rows.
 
-    A marker is `hi` or `lo` against the clusters of the same lineage, or against all clusters.
-    Within a lineage it is never `lo` if clearly positive, nor `hi` if clearly negative.
-    A slight difference that only tells namesakes apart reads `higher` or `lower`.
-
-    `means` is clusters by transformed markers, whose labels are read for lineage markers.
+    A marker is `hi` or `lo` against the other clusters of that type, or against all if there is
+    none. A slight difference that only tells namesakes apart reads `higher` or `lower`.
+    Among such close peers, a marker that is still bright, or lies between them, is `mid`.
     """
-    sizes = np.asarray(cells, dtype=float)
-    filled = sizes > 0
-    names = np.full(len(sizes), "no cells", dtype=object)
-    if filled.any():
-        profiles = Profiles(means.to_numpy(float)[filled], sizes[filled], levels.spread)
-        names[filled] = _describe(profiles, [str(label) for label in means.columns])
-    totals, seen = Counter(names), Counter[str]()
-    unique = []
+    types = [pool.type_of(rows, NAMING_SHARE) for rows in clusters]
+    paths = [{x.name for x in pool.tree.path(t)} if pool.tree and t else set() for t in types]
+    medians, sizes = np.array(list(map(levels.medians, clusters))), np.array([*map(len, clusters)])
+    labels, terms = antigen_names(pool.markers), [dict[int, str]() for _ in clusters]
+
+    def describe(cluster: int, peers: list[int], least: float, most: int) -> None:
+        """Add the markers that best set the cluster apart from the middle one of its peers."""
+        if not (others := [peer for peer in peers if peer != cluster]):
+            return
+        own, weights = medians[cluster], np.sqrt(sizes[others])
+        usual = np.quantile(medians[others], 0.5, 0, weights=weights, method="inverted_cdf")
+        gaps = levels.gaps(own, usual)
+        words = _words(gaps)
+        if types[cluster] or terms[cluster]:
+            each = levels.gaps(own, medians[others])
+            words[(words == "lo") & (levels.gaps(own, levels.floor) > -gaps)] = "mid"
+            words[(each.max(axis=0) >= least) & (each.min(axis=0) <= -least)] = "mid"
+        telling = np.where(gaps > 0, gaps, -ABSENCE_WEIGHT * gaps)
+        best = [x for x in np.argsort(-telling, kind="stable") if abs(gaps[x]) >= least]
+        terms[cluster] |= {column: words[column] for column in best[:most]}
+
+    def name(cluster: int) -> str:
+        markers = ", ".join(f"{labels[column]} {word}" for column, word in terms[cluster].items())
+        both = f"{types[cluster]} ({markers})"
+        return both if markers and types[cluster] else types[cluster] or markers or NOTHING
+
+    everyone = range(len(clusters))
+    for cluster, own in enumerate(types):
+        peers = [other for other in everyone if not own or own in paths[other]]
+        if own and sizes[cluster] >= BULK * sizes[peers].sum():
+            continue
+        describe(cluster, peers, DISTINCT, MARKERS_AFTER_TYPE if own else MARKERS_ALONE)
+        if not terms[cluster]:
+            describe(cluster, peers, SLIGHT, 1)
+    for least in (DISTINCT, SLIGHT):
+        names = [(own, dict(said)) for own, said in zip(types, terms, strict=True)]
+        for cluster in everyone:
+            describe(cluster, [x for x in everyone if names[x] == names[cluster]], least, 1)
+    return list(map(name, everyone))
+
+
+def numbered(names: Sequence[str]) -> tuple[str, ...]:
+    """With `#1` and `#2` after names that are the same, since annotations would merge those."""
+    totals, seen, unique = Counter(names), Counter[str](), []
     for name in names:
         seen[name] += 1
         unique.append(f"{name} #{seen[name]}" if totals[name] > 1 else name)
-    return unique
+    return tuple(unique)
 
 
-def _describe(profiles: Profiles, labels: list[str]) -> list[str]:
-    columns = find_markers(labels)
-    lineages = np.array(name_lineages(profiles, columns))
-    everyone = np.ones(len(lineages), bool)
-    signs = np.transpose([profiles.calls(column, everyone) for column in range(len(labels))])
-
-    def apart(cluster: int, usual: Doubles, least: float) -> list[str]:
-        offsets = (profiles.means[cluster] - usual) / profiles.spread
-        if lineages[cluster]:  # a whole lineage can be positive, or negative
-            offsets[offsets * signs[cluster] < 0] = 0
-        for marker in defining_markers(lineages[cluster]):
-            offsets[columns[marker]] = 0
-        return _terms(offsets, labels, least)
-
-    terms = []
-    for cluster, lineage in enumerate(lineages):
-        peers = lineages == lineage if lineage else everyone
-        if lineage.endswith(("T", "T cell")):  # no subset is named, so the markers must say more
-            peers = lineages != ""
-        median = np.quantile(
-            profiles.means[peers], 0.5, axis=0, weights=profiles.cells[peers], method="inverted_cdf"
-        )
-        most = MARKERS_AFTER_LINEAGE if lineage else MARKERS_ALONE
-        terms.append(apart(cluster, median, DISTINCT)[:most])
-    first_names = np.array([_join(*parts) for parts in zip(lineages, terms, strict=True)])
-    for cluster, name in enumerate(first_names):  # one more marker tells namesakes apart
-        peers = first_names == name if name != NOTHING else everyone
-        used = {term.rpartition(" ")[0] for term in terms[cluster]}
-        more = apart(cluster, profiles.means[peers].mean(axis=0), SLIGHT)
-        more = [term for term in more if term.rpartition(" ")[0] not in used]
-        terms[cluster] += more[: 2 if name == NOTHING else 1]
-    return [_join(*parts) for parts in zip(lineages, terms, strict=True)]
+def antigen_names(markers: Sequence[str]) -> list[str]:
+    """Each label without its dye, unless that alone tells it from another."""
+    names = list(map(_without_dye, markers))
+    return [x if names.count(x) == 1 else label for x, label in zip(names, markers, strict=True)]
 
 
-def _terms(offsets: Doubles, labels: list[str], least: float) -> list[str]:
-    """The distinctive markers, most telling first."""
-    telling = np.where(offsets > 0, offsets, -ABSENCE_WEIGHT * offsets)
-    words = np.select(
-        [offsets >= DISTINCT, offsets > 0, offsets > -DISTINCT], ["hi", "higher", "lower"], "lo"
+def _without_dye(marker: str) -> str:
+    label = read_label(marker)
+    if label.antigens and not label.rest:
+        return "/".join(label.antigens)
+    words = re.split(r"[\s_]+", marker)
+    runs = [(a, b) for a in range(len(words)) for b in range(a + 1, len(words) + 1)]
+    shorter = (" ".join(words[a:b]) for a, b in runs)
+    return min((x for x in shorter if read_label(x).stain == label.stain), key=len, default=marker)
+
+
+def _words(gaps: Doubles) -> NDArray[np.str_]:
+    return np.select(
+        [gaps >= DISTINCT, gaps > 0, gaps > -DISTINCT], ["hi", "higher", "lower"], "lo"
     )
-    return [
-        f"{labels[column]} {words[column]}"
-        for column in np.argsort(-telling, kind="stable")
-        if abs(offsets[column]) >= least
-    ]
-
-
-def _join(lineage: str, terms: list[str]) -> str:
-    markers = ", ".join(terms)
-    if lineage and markers:
-        return f"{lineage} ({markers})"
-    return str(lineage) or markers or NOTHING

@@ -8,7 +8,12 @@ from cytotopics.store.records.fields import Matrix, Names, Value, Vector, record
 
 LAYER = record(weights=Matrix, bias=Vector)
 LABELLER = record(
-    markers=Names, centre=Vector, scale=Vector, layers=list[LAYER], output_clusters=list[int]
+    markers=Names,
+    centre=Vector,
+    scale=Vector,
+    layers=list[LAYER],
+    output_clusters=list[int],
+    lineages=(Names, []),
 )
 REFERENCE = record(
     markers=Names,
