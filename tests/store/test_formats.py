@@ -178,7 +178,7 @@ def test_a_damaged_model_of_format_1_is_named(tmp_path, content):
 def test_a_model_of_an_earlier_method_says_so(tmp_path, monkeypatch):
     monkeypatch.setattr(CheckQuality, "version", 99)
     new = cytotopics.project(FIRST, study_of(FIRST), tmp_path, until="preprocess", quiet=True)
-    assert any(re.match("The method of 'qc'.* has changed", warning) for warning in new.warnings)
+    assert any(re.match("The method of .*'qc'.* has changed", warning) for warning in new.warnings)
 
 
 @pytest.mark.parametrize("change", [{"added": 1}, {"scale": "new kind"}, {"transforms": {"a": {}}}])
