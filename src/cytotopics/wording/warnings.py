@@ -61,6 +61,10 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
         "The panel lacks a marker of these types of your table, or of their parents, so they are "
         "not looked for: {types}. `cytotopics check` lists the markers."
     ),
+    "positive_everywhere": (
+        "Cells of every type are positive for {markers}, which so played no part in the cell "
+        "types. Check that channel's staining and compensation."
+    ),
     "types_not_found": (
         "These types of your table were not found, as no cells fit them or one of their markers "
         "has no positive cells: {types}."

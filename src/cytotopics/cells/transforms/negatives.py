@@ -58,20 +58,22 @@ def _knees_needed(draws: Sequence[Cells]) -> Doubles:
     measured apart, and so is each sample.
     """
     pool = np.concatenate(draws)
-    widest = np.quantile([_noise(draw) for draw in draws], 0.9, axis=0)
+    widest = np.quantile([noise_at_zero(draw) for draw in draws], 0.9, axis=0)
     *common, rare = (_noise_of_brightest(pool, share) for share in BRIGHT_SHARES)
     widest = np.max([widest, *common], axis=0)
     widest = np.clip(rare, widest, RARE_WIDEN * widest)
-    return np.maximum(ROOM_FOR_ALL * _noise(pool), ROOM_FOR_WIDEST * widest)
+    return np.maximum(ROOM_FOR_ALL * noise_at_zero(pool), ROOM_FOR_WIDEST * widest)
 
 
 def _noise_of_brightest(pool: Cells, share: float) -> Doubles:
     """By channel, the greatest noise among the cells that are brightest in any one dye."""
     count = int(share * len(pool)) + 1
-    return np.max([_noise(pool[np.argpartition(d, -count)[-count:]]) for d in pool.T], axis=0)
+    return np.max(
+        [noise_at_zero(pool[np.argpartition(d, -count)[-count:]]) for d in pool.T], axis=0
+    )
 
 
-def _noise(cells: Cells) -> Doubles:
+def noise_at_zero(cells: Cells) -> Doubles:
     """By channel, the standard deviation of the cells around zero, from those below it.
 
     Over-compensated cells lie on one side of zero, so cannot be split by it, and count for nothing.

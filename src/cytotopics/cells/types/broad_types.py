@@ -1,7 +1,7 @@
 """The broad type of each of many small groups of cells, from all its markers together."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -28,19 +28,25 @@ LYMPHOCYTES = ("T", "B", "NK")
 
 SOFT = 0.35
 WORST, MOST_AGAINST = 0.75, 1.6  # that one marker, and that all, may go against a type
+FAR_OFF = 1.0  # in side scatter: such a cell is no lymphocyte, whatever it has bound
 INFERENCE = 0.05
 TIE = 0.2
+FALSE_GAIN = 0.2  # of all cells
 
 
 @dataclass(frozen=True)
 class Groups:
-    """Median `heights` (groups, columns) and log `scatter`, and the scatter's landmarks."""
+    """Median `heights` (groups, columns) and log `scatter`, and the scatter's landmarks.
+
+    `backgrounds` has each type's usual strength in every column, once its cells are known.
+    """
 
     heights: Doubles
     scatter: Doubles
     contrasts: Sequence[Contrast]
     lymphocytes: float | None = None
     neutrophils: float | None = None
+    backgrounds: Mapping[str, Doubles] = field(default_factory=dict)
 
     def strength(self, column: int) -> Doubles:
         contrast = self.contrasts[column]
@@ -58,9 +64,12 @@ class Groups:
         ratio = self.scatter - self.lymphocytes
         return np.maximum(np.maximum(low - ratio, ratio - high), 0)
 
-    def against(self, column: int, level: str) -> Doubles:
+    def against(self, name: str, column: int, level: str) -> Doubles:
         start, end, _ = STRENGTHS[level]
-        doubt = 1 if start < end or self.contrasts[column].has_positives else 0.5  # a failed stain?
+        if level == "-" and name in self.backgrounds:
+            own = max(self.backgrounds[name][column] - start, 0)
+            start, end = start + own, end + own
+        doubt = 1 if self.contrasts[column].has_positives else 0.5  # the stain may have failed
         return doubt * np.clip((self.strength(column) - start) / (end - start), 0, 1)
 
     def shows(self, column: int, level: str) -> Flags:
@@ -75,16 +84,17 @@ def expectations(look: Look, columns: Columns) -> Iterator[tuple[int, str, float
 
     A channel of several antibodies is positive if any should be, and negative if all should.
     """
-    said = {marker: ("-", weight) for marker, weight in look.absent.items()}
-    for term in look.usual[::-1]:
+    said = {marker: {"-": weight} for marker, weight in look.absent.items()}
+    for term in look.usual:
         if (sign := first_option(term, columns.markers)) and sign.level != "±":
-            said[sign.marker] = sign.level, SOFT if term.soft else 1.0
+            said.setdefault(sign.marker, {}).setdefault(sign.level, SOFT if term.soft else 1.0)
     for column, markers in enumerate(columns.antigens):
-        known = [said[marker] for marker in markers if marker in said]
-        if positive := [each for each in known if each[0] in ("+", "hi")]:
-            level, weight = max(positive, key=lambda each: each[1])
-            yield column, level if len(markers) == 1 else "+", weight
-        elif known and len(known) == len(markers):
+        known = [each for marker in markers for each in said.get(marker, {}).items()]
+        if len(markers) == 1:
+            yield from ((column, *each) for each in known)
+        elif positive := [weight for level, weight in known if level in ("+", "hi")]:
+            yield column, "+", max(positive)
+        elif known and all(marker in said for marker in markers):
             yield column, *max(known, key=lambda each: each[1])
 
 
@@ -112,6 +122,31 @@ def with_landmarks(
         if len(found := scatter_of(["neutrophil"])) >= 20:
             groups = replace(groups, neutrophils=float(np.median(found)))
     return groups
+
+
+def with_backgrounds(
+    groups: Groups, looks: Sequence[Look], columns: Columns, sizes: Indices
+) -> Groups:
+    """Spillover from a type's bright markers raises its others, which then say less against it."""
+    best, found = best_looks(groups, looks, columns), {}
+    strengths = np.transpose([groups.strength(at) for at in range(len(columns.labels))])
+    for name in {looks[at].name for at in best if at >= 0}:
+        own = np.isin(best, [at for at, look in enumerate(looks) if look.name == name])
+        found[name] = np.quantile(strengths[own], 0.5, 0, weights=sizes[own], method="inverted_cdf")
+    return replace(groups, backgrounds=found)
+
+
+def false_positives(
+    groups: Groups, looks: Sequence[Look], columns: Columns, sizes: Indices
+) -> list[int]:
+    """Columns that are positive on all cells, though other markers show types that lack them."""
+
+    def typed(read: Columns) -> float:
+        known = [look for look in looks if not is_inferred(look, read)]
+        return np.isfinite(_costs(groups, known, read)).any(axis=1) @ sizes / sizes.sum()
+
+    everywhere = [at for at, each in enumerate(groups.contrasts) if not each.has_negatives]
+    return [at for at in everywhere if typed(columns.without([at])) > typed(columns) + FALSE_GAIN]
 
 
 def best_looks(groups: Groups, looks: Sequence[Look], columns: Columns) -> Indices:
@@ -146,12 +181,13 @@ def _costs(groups: Groups, looks: Sequence[Look], columns: Columns) -> Doubles:
         if not (evidence := evidence_of(look, markers)):
             continue
         fits = np.any([np.all(list(map(shown, signs)), axis=0) for signs in evidence], axis=0)
-        against = [w * groups.against(c, level) for c, level, w in expectations(look, columns)]
+        against = [w * groups.against(look.name, c, x) for c, x, w in expectations(look, columns)]
         against.append(np.zeros(len(fits)))
         fits &= np.max(against, axis=0) < WORST
         for term in look.usual:
             if (sign := first_option(term, markers)) and sign.marker == SIDE_SCATTER:
-                against.append(groups.off_scatter(sign.level))
+                against.append(off := groups.off_scatter(sign.level))
+                fits &= (off < FAR_OFF) | (sign.level != "lo")
         total = np.sum(against, axis=0)
         lead = -MOST_AGAINST if look.own else INFERENCE * is_inferred(look, columns)
         costs[:, at] = np.where(fits & (total < MOST_AGAINST), total + lead + at * 1e-3, np.inf)

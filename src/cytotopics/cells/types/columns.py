@@ -41,6 +41,11 @@ class Columns:
         labels = tuple(self.labels[at] for at in columns)
         return Columns(labels, tuple(self.antigens[at] for at in columns), self.has_scatter)
 
+    def without(self, columns: Collection[int]) -> "Columns":
+        """The same columns, with nothing read from these."""
+        antigens = (() if at in columns else each for at, each in enumerate(self.antigens))
+        return Columns(self.labels, tuple(antigens), self.has_scatter)
+
     @cached_property
     def markers(self) -> dict[str, int]:
         """Each marker's column: its own, or else one that it shares."""

@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cytotopics.cells.arrays import Doubles
+from cytotopics.cells.arrays import Cells, Doubles
 from cytotopics.cells.cleanup.peaks import Peak, peaks_of
+from cytotopics.cells.staining.signal import HEIGHTS, SignalScale
+from cytotopics.cells.transforms.negatives import noise_at_zero
 
 FINEST = 0.2
 LEAST_CONTRAST = 1.5  # between negative and positive cells
@@ -24,6 +26,7 @@ class Contrast(NamedTuple):
     negative: float
     edge: float
     positive: float
+    has_negatives: bool = True  # else the panel's other markers stand in for them
 
     @property
     def least_positive(self) -> float:
@@ -32,6 +35,12 @@ class Contrast(NamedTuple):
     @property
     def has_positives(self) -> bool:
         return self.positive >= self.least_positive - CLEAR_OF_EDGE / 3
+
+
+def in_noise(scale: SignalScale, values: Cells) -> SignalScale:
+    """The scale with the marker's own noise as its unit, if that is wider: it then has one peak."""
+    noise = max(noise_at_zero(np.sinh(scale.height(values), dtype=np.float32)[:, None])[0], 1)
+    return SignalScale(values=scale.value(np.arcsinh(noise * np.sinh(HEIGHTS))) + 1e-6 * HEIGHTS)
 
 
 def measure_contrasts(heights: Doubles) -> list[Contrast]:
@@ -50,7 +59,7 @@ def contrast_of(values: Doubles, peaks: list[Peak], background: float) -> Contra
     dark = [peak for peak in peaks if peak.at < background + NEAR] or peaks[:1]
     negative = max(dark, key=lambda peak: peak.share).at
     far = peaks[-1].at - negative > FAR_ABOVE
-    if negative > background + (MOST_RAISED if far else RAISED):
+    if not (seen := bool(negative <= background + (MOST_RAISED if far else RAISED))):
         negative, edge = background, background + 1
     else:  # noise is even about the mode, as a signal
         below = np.sinh(negative) - np.sinh(values[values <= negative])
@@ -58,4 +67,4 @@ def contrast_of(values: Doubles, peaks: list[Peak], background: float) -> Contra
         edge = float(np.arcsinh(np.sinh(negative) + 3 * noise))
     top = np.quantile(values, 1 - BRIGHTEST, method="higher")
     positive = np.median(values[values >= min((max(negative, edge - 1) + top) / 2, top)])
-    return Contrast(negative, edge, float(max(positive, peaks[-1].at)))
+    return Contrast(negative, edge, float(max(positive, peaks[-1].at)), seen)

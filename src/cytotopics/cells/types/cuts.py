@@ -5,45 +5,66 @@ from itertools import pairwise
 import numpy as np
 
 from cytotopics.cells.arrays import Doubles
-from cytotopics.cells.types.contrast import (
-    LEAST_CONTRAST,
-    NEAR,
-    Contrast,
-    contrast_of,
-    populations_of,
-)
+from cytotopics.cells.types.contrast import NEAR, Contrast, contrast_of, populations_of
 
 FEWEST_CELLS = 50
-POSITIVE_FROM = 0.42  # of the way from negative to positive, where no valley says otherwise
+ENOUGH_FOR_VALLEY = 300
+CONTINUUM = 3.0  # e-folds; cells that spread wider are no single population, even without a valley
+# Of the way from negative to positive cells: the cut where no valley says otherwise, the furthest
+# that noise can push it, and the level from which a population is positive whatever lies above it.
+USUAL, FURTHEST, SURELY_POSITIVE = 0.42, 0.7, 0.65
 BRIGHT_WITHIN = 1.1  # e-folds of the brightest population
 BRIGHTEST = 0.02
 
 
-def positive_cut(values: Doubles, cohort: Contrast) -> float:
-    """Between the type's negative and positive cells. `cohort` is of the cells of all types."""
-    contrast, valleys = cohort, []
+def contrast_within(values: Doubles, wider: Contrast) -> Contrast:
+    """That of one type's cells. They may have a background of their own, or no negative cells."""
+    if len(values) < FEWEST_CELLS:
+        return wider
+    peaks = populations_of(values)
+    has_negatives = peaks[0].at < wider.negative + min(NEAR, _span(wider) / 2)
+    return contrast_of(values, peaks, wider.negative) if has_negatives else wider
+
+
+def positive_cut(values: Doubles, broad: Contrast) -> float | None:
+    """Between a type's negative and positive cells. `broad` is of all cells of its broad type.
+
+    Short of a valley, there is none if it would halve a single population, or if cells of every
+    type are positive: such a stain resolves nothing.
+    """
+    if len(values) < FEWEST_CELLS:
+        return _expected(broad) if broad.has_negatives else None
+    peaks, contrast = populations_of(values), contrast_within(values, broad)
+    contrast = contrast if contrast.has_positives else contrast._replace(positive=broad.positive)
+    expected, surely = _expected(contrast), contrast.negative + SURELY_POSITIVE * _span(contrast)
+    valleys = [b.start for a, b in pairwise(peaks) if a.at < surely and b.at > expected]
+    cut = min(valleys, key=lambda valley: abs(valley - expected), default=expected)
+    return float(cut) if valleys or (broad.has_negatives and not _halves(values, cut)) else None
+
+
+def bright_cut(values: Doubles, broad: Contrast) -> float:
+    """Below the type's brightest population, and never among the negative cells."""
+    top, valleys = broad.positive, []
     if len(values) >= FEWEST_CELLS:
         peaks = populations_of(values)
-        own = contrast_of(values, peaks, cohort.negative)
-        if peaks[0].at < min(cohort.negative + NEAR, (cohort.negative + cohort.positive) / 2):
-            contrast = own if own.has_positives else own._replace(positive=cohort.positive)
-        clear = max(contrast.negative + LEAST_CONTRAST, contrast.edge)
-        valleys = [high.start for _, high in pairwise(peaks) if high.at >= clear]
-    negative, edge, positive = contrast
-    expected = max(edge, negative + POSITIVE_FROM * (positive - negative))
-    return _nearest(valleys, expected, 0.35 * (positive - negative))
+        top = max(top, peaks[-1].at, float(np.quantile(values, 1 - BRIGHTEST)) - 0.3)
+        valleys = [x.start for x in peaks[1:] if abs(x.start - top + BRIGHT_WITHIN) < 0.8]
+    return float(max(max(valleys, default=top - BRIGHT_WITHIN), _expected(broad)))
 
 
-def bright_cut(values: Doubles, cohort: Contrast) -> float:
-    """Below the type's brightest population, and never among the negative cells."""
-    if len(values) < FEWEST_CELLS:
-        return max(cohort.positive - BRIGHT_WITHIN, positive_cut(values, cohort))
-    peaks = populations_of(values)
-    top = max(peaks[-1].at, float(np.quantile(values, 1 - BRIGHTEST)) - 0.3, cohort.positive)
-    cut = _nearest([peak.start for peak in peaks[1:]], top - BRIGHT_WITHIN, 0.8)
-    return max(cut, positive_cut(values, cohort))
+def _span(contrast: Contrast) -> float:
+    return contrast.positive - contrast.negative
 
 
-def _nearest(valleys: list[float], expected: float, reach: float) -> float:
-    nearest = min(valleys, key=lambda valley: abs(valley - expected), default=expected)
-    return float(nearest if abs(nearest - expected) <= reach else expected)
+def _expected(contrast: Contrast) -> float:
+    low, high = contrast.negative + np.array([USUAL, FURTHEST]) * _span(contrast)
+    return float(np.clip(contrast.edge, low, high))
+
+
+def _halves(values: Doubles, cut: float) -> bool:
+    low, high = np.quantile(values, [0.1, 0.9])
+    return (
+        len(values) >= ENOUGH_FOR_VALLEY
+        and 0.2 < np.mean(values < cut) < 0.8
+        and high - low < CONTINUUM
+    )

@@ -15,7 +15,7 @@ from cytotopics.cells.staining.signal import SignalScale
 from cytotopics.cells.types import broad_types
 from cytotopics.cells.types.broad_types import Groups
 from cytotopics.cells.types.columns import Columns
-from cytotopics.cells.types.contrast import measure_contrasts
+from cytotopics.cells.types.contrast import in_noise, measure_contrasts
 from cytotopics.cells.types.phenotype import SIDE_SCATTER
 from cytotopics.cells.types.subsets import Divider, markers_within, possible_subsets
 from cytotopics.cells.types.tree import NO_TYPES, UNASSIGNED, CellType, TypeTree
@@ -29,6 +29,7 @@ MOST_GROUPS = 250
 CELLS_IN_GROUP = 20
 FEWEST_CELLS = 50
 FEWEST_OF_TYPE = 8
+GATED = 0.8
 IMAGINED = 0.1  # cells for each real one that the classifier is taught
 
 
@@ -42,6 +43,7 @@ def fit_typer(
         return None
     rng = rng_for(seed, "types")
     cells = with_log_scatter(subsample(pool, POOL_CELLS, rng), columns.has_scatter)
+    scales = list(map(in_noise, scales, cells.T))
     heights = np.array([scale.height(x) for scale, x in zip(scales, cells.T, strict=False)]).T
     scatter = cells[:, -1].astype(float) if columns.has_scatter else np.zeros(len(cells))
     contrasts = measure_contrasts(heights)
@@ -51,8 +53,14 @@ def fit_typer(
     homes = _group(each_cell, rng)
     medians = pd.DataFrame(np.c_[each_cell.heights, scatter]).groupby(homes).median().to_numpy()
     groups = replace(each_cell, heights=medians[:, :-1], scatter=medians[:, -1])
+    if false := broad_types.false_positives(groups, looks, narrow, np.bincount(homes)):
+        others = columns.without([broad[at] for at in false])
+        typer = fit_typer(pool, others, scales, table, seed)
+        ignored = tuple(narrow.labels[at] for at in false)
+        return typer and typer.model_copy(update={"ignored": typer.ignored + ignored})
     if columns.has_scatter:
         groups = broad_types.with_landmarks(groups, looks, narrow, homes, scatter)
+    groups = broad_types.with_backgrounds(groups, looks, narrow, np.bincount(homes))
     names = np.array([*(look.name for look in looks), UNASSIGNED])
     found = pd.Series(names[broad_types.best_looks(groups, looks, narrow)][homes])
     sizes = found.value_counts()
@@ -75,14 +83,11 @@ def fit_typer(
     codes = np.array(broad_codes, np.uint8)[classifier.label(cells[:, read])]
 
     types = [*NO_TYPES.types, *(_broad_type(n, looks, narrow, groups, table) for n in present)]
-    divider = Divider(
-        table, columns, cells, heights, scales, contrasts, groups.lymphocytes, codes, types
-    )
-    for code, name in enumerate(present, 1):
-        markers = markers_within(name, table, columns, contrasts)
-        if groups.lymphocytes is None:
-            markers.pop(SIDE_SCATTER, None)
-        divider.divide(code, markers)
+    if sizes[present].max() >= GATED * len(cells):  # that is why some markers have no negatives
+        contrasts = [each._replace(has_negatives=True) for each in contrasts]
+    divider = Divider(table, columns, cells, heights, scales, groups.lymphocytes, codes, types)
+    for code in range(1, len(types)):
+        divider.divide_broad(code, contrasts)
     return Typer(
         tree=TypeTree(types=tuple(divider.types)),
         markers=(*columns.labels, *[SIDE_SCATTER] * columns.has_scatter),
@@ -99,7 +104,7 @@ def possible_types(table: TypeTable, columns: Columns) -> list[str]:
     shown = (look for look in table.looks if broad_types.evidence_of(look, columns.markers))
     broad = list(dict.fromkeys(look.name for look in shown))
     found = [
-        [name, *possible_subsets(table, name, markers_within(name, table, columns, None))]
+        [name, *possible_subsets(table, name, markers_within(name, table, columns))]
         for name in broad
     ]
     # Side scatter is read against the lymphocytes', so alone it shows nothing.

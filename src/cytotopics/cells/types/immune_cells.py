@@ -32,7 +32,7 @@ CD141 CLEC9A CD138 B220 MHC-II CD49b CD115 Ly6C Gr-1 F4/80 CD117"""
 _TCR = "TCRab TCRb TCRgd Va2"
 _T = "CD3+; TCRab+; TCRb+; TCRgd+; Va2+; CD4hi; CD8hi"
 _NK = "CD2 CD8 CD16 CD94 CD11b CD11c CD33 NKp46 CD117"
-_MONOCYTE = "CD45+ (CD33+) (CD11c+) (HLA-DR+) SSCmid"
+_MONOCYTE = "CD45+ (CD45hi) (CD33+) (CD11c+) (CD4+) (CD15lo) SSCmid"
 _MYELOID = "CD14+; CD33+; CD64+; CD11c+ HLA-DR+; HLA-DR+ SSCmid; CD4+ SSCmid; CD45+ CD3- SSCmid"
 
 BROAD = {
@@ -41,34 +41,34 @@ BROAD = {
             "T",
             "CD3",
             _T,
-            "CD3+ CD45+ (CD2+) (CD5+) SSClo",
-            f"{_TCR} CD4 CD7 CD8 CD56 CD16 CD94 HLA-DR CD11b CD11c",
+            "CD3+ CD45+ (CD2+) (CD5+) (CD7+) SSClo",
+            f"{_TCR} CD4 CD8 CD56 CD16 CD94 HLA-DR CD11b CD11c",
         ),
         Broad(
             "neutrophil",
             "CD15 CD66 CD66b",
-            "CD15+; CD66+; CD66b+; SSChi",
-            "CD45+ CD66b+|CD15+|CD66+ (CD16+) (CD11b+) SSChi",
-            "CD15 CD66 CD14 CD33 CD11c CD64",
+            "CD15+; CD66+; CD66b+; SSChi; CD16hi SSCmid",
+            "CD66b+|CD15+|CD66+ (CD45+) (CD16+) (CD11b+) (CD14lo) SSChi",
+            "CD15 CD66 CD33 CD11c CD64",
         ),
         Broad(
             "monocyte",
             "CD14",
             _MYELOID,
-            f"CD14+ {_MONOCYTE}",
-            "CD4 CD16 CD11b CD15 CD64 CD123 CD141",
+            f"CD14+ (HLA-DR+) {_MONOCYTE}",
+            "CD16 CD11b CD64 CD123 CD141",
         ),
         Broad(
             "monocyte",
             "CD14",
-            _MYELOID,
-            f"CD16+ {_MONOCYTE}",
-            "CD4 CD14 CD11b CD64 CD123 CD141",
+            f"{_MYELOID}; CD16+ HLA-DR+",
+            f"CD16+ HLA-DR+ {_MONOCYTE}",
+            "CD14 CD11b CD64 CD123 CD141",
         ),
         Broad(
             "B",
             "CD19 CD20",
-            "CD19+; CD20+; CD22+; IgD+; HLA-DR+ CD3- SSClo",
+            "CD19+; CD20+; CD22+; IgD+; HLA-DR+ CD3- SSClo; HLA-DR+ CD3- CD14-",
             "CD19+|CD20+|CD22+ CD45+ (CD20+) (HLA-DR+) SSClo",
             "CD22 IgD IgM CD5 CD1c CD11b CD11c CD123 CD34",
         ),
@@ -85,8 +85,8 @@ BROAD = {
             "eosinophil",
             "Siglec-8",
             "Siglec-8+; CD16- SSCtop; CD16- CD66b+; CD16- CD15+",
-            "Siglec-8+ CD45+ CD16- (CD11b+) SSCtop",
-            "CD15 CD66 CD66b CD33 CD11c CD123",
+            "Siglec-8+ (CD45+) CD16- (CD11b+) (CD33lo) SSCtop",
+            "CD15 CD66 CD66b CD11c CD123",
         ),
         Broad(
             "cDC",
@@ -106,7 +106,7 @@ BROAD = {
             "basophil",
             "CD123 FceRI",
             "CD123+ HLA-DR-; FceRI+ HLA-DR-",
-            "CD123+ HLA-DR- CD45+ SSClo",
+            "CD123+ HLA-DR- (CD45+) SSClo",
             "CD11b CD11c CD22 CD33",
         ),
         Broad("progenitor", "CD34", "CD34+", "CD34+ CD45+", "CD117 HLA-DR CD33 CD123 CD7"),
@@ -185,7 +185,7 @@ CD4 T, T, CD4+ (CD8-); CD8-
 CD8 T, T, CD8+ (CD4-); CD4-
 double-negative T, other T, CD4- CD8-
 double-positive T, other T, CD4+ CD8+
-Treg, CD4 T, FoxP3+; CD25+ CD127-
+Treg, CD4 T, FoxP3+; CD25hi CD127lo
 """
 _HUMAN_MEMORY = """
 {0} naive, {0} T, CCR7+ CD45RA+|CD45RO-; CD27+|CD62L+ CD45RA+|CD45RO-{1}
@@ -201,10 +201,10 @@ _MOUSE_MEMORY = """
 """
 SUBSETS = {
     "human": f"""
-gd T, T, TCRgd+
+gd T, T, TCRgd+; Vd2+
 other T, T,
-MAIT, other T, Va7.2+ CD161+
-NKT, other T, Va24+
+MAIT, other T, Va7.2+ CD161hi; 5-OP-RU+
+NKT, other T, aGalCer+|Va24+
 {_T_LINEAGES}
 Tfh, CD4 T, CXCR5+ (CD45RA-|CD45RO+)
 {_HUMAN_MEMORY.format("CD4", "; CD45RA+|CD45RO-")}
@@ -228,7 +228,7 @@ cDC1, cDC, CLEC9A+|XCR1+|CD141hi
     "mouse": f"""
 gd T, T, TCRgd+ (TCRb-|TCRab-)
 other T, T,
-NKT, other T, NK1.1+
+NKT, other T, aGalCer+|NK1.1+
 {_T_LINEAGES}
 Tfh, CD4 T, CXCR5+ PD-1+
 {_MOUSE_MEMORY.format("CD4")}

@@ -20,6 +20,11 @@ _SIGNS = {
     "mid": r"mid|int",
     "top": r"top",
 }
+_REAGENTS = {  # tetramers go by what they are loaded with
+    SIDE_SCATTER: r"^(?:ssc[ah]?|sidescatter)$",
+    "5-OP-RU": r"5opru",
+    "aGalCer": r"galcer|pbs57|tetagc|agctet",
+}
 _SIGNED = re.compile(rf"(.+?)[\s_^]*({'|'.join(_SIGNS.values())})", re.IGNORECASE)
 _DASHES = str.maketrans("−–—‐‑", "-----")
 _BETWEEN = re.compile(
@@ -45,8 +50,9 @@ Phenotype = tuple[Term, ...]
 def marker_key(name: str) -> str:
     """What a marker goes by in a table of types: its antigen's standard name, if it is one."""
     label = read_label(name)
-    if re.fullmatch(r"ssc[ah]?|sidescatter", bare(name)):
-        return SIDE_SCATTER
+    for key, spellings in _REAGENTS.items():
+        if re.search(spellings, bare(name)):
+            return key
     return label.antigens[0] if len(label.antigens) == 1 and not label.rest else bare(name)
 
 

@@ -124,6 +124,8 @@ class TypeCells(Step):
                 f"[preprocess] population: no cells of the type '{self.population}' were found. "
                 f"The types found are: {', '.join(found[1:]) or 'none'}."
             )
+        if step.typer and step.typer.ignored:
+            bench.out.notices.append(notice("positive_everywhere", markers=step.typer.ignored))
         unseen = [x.name for x in self.own if x.name in self.possible and x.name not in found]
         bench.out.notices += [notice("types_not_found", types=unseen)] if unseen else []
         return step if step.typer else step.but(channels=(), side_scatter=None, reference=None)

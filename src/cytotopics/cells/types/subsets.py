@@ -1,6 +1,6 @@
 """Dividing each broad type into its subsets, cell by cell, as far as the panel allows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import product
@@ -13,9 +13,9 @@ from cytotopics.cells.staining.signal import SignalScale
 from cytotopics.cells.types.broad_types import SCATTERS
 from cytotopics.cells.types.columns import Columns
 from cytotopics.cells.types.contrast import Contrast
-from cytotopics.cells.types.cuts import bright_cut, positive_cut
+from cytotopics.cells.types.cuts import bright_cut, contrast_within, positive_cut
 from cytotopics.cells.types.immune_cells import FINER_LINEAGES
-from cytotopics.cells.types.phenotype import SIDE_SCATTER, Sign
+from cytotopics.cells.types.phenotype import SIDE_SCATTER, Phenotype, Sign
 from cytotopics.cells.types.tree import CellType
 from cytotopics.cells.types.type_table import Subset, TypeTable, readable
 from cytotopics.cells.types.typer import Bound, Division, divide
@@ -25,55 +25,67 @@ MOST_CORNERS = 20_000
 
 @dataclass
 class Divider:
-    """`types` and `divisions` grow, and the pool's `codes` are refined, as each type is divided."""
+    """`types` and `divisions` grow, and the pool's `codes` are refined, as each type is divided.
+
+    `lymphocytes` is their log side scatter, if it is known.
+    """
 
     table: TypeTable
     columns: Columns
     cells: Cells
     heights: Doubles
     scales: Sequence[SignalScale]
-    contrasts: Sequence[Contrast]
     lymphocytes: float | None
     codes: NDArray[np.uint8]
     types: list[CellType]
     divisions: list[Division] = field(default_factory=list)
 
-    def divide(self, code: int, markers: dict[str, int]) -> None:
-        """Divide this type, and then its subsets."""
-        parent, inside = self.types[code], self.codes == code
-        made: list[Division] = []
+    def divide_broad(self, code: int, cohort: Sequence[Contrast]) -> None:
+        """By the markers that some of its cells are positive for. Another may be a failed stain."""
+        name, heights = self.types[code].name, self.heights[self.codes == code]
+        markers = markers_within(name, self.table, self.columns)
+        wanted = {
+            markers[m] for m in _named_below(self.table, name) & set(markers) - {SIDE_SCATTER}
+        }
+        contrasts = {at: contrast_within(heights[:, at], cohort[at]) for at in wanted}
+        alive = {m: at for m, at in markers.items() if at in wanted and contrasts[at].has_positives}
+        if self.lymphocytes is not None:
+            alive[SIDE_SCATTER] = markers[SIDE_SCATTER]
+        self._divide(code, alive, contrasts)
+
+    def _divide(self, code: int, markers: dict[str, int], contrasts: dict[int, Contrast]) -> None:
+        inside, made = self.codes == code, list[Division]()
 
         @cache
-        def cut(column: int, bright: bool) -> float:
-            place = bright_cut if bright else positive_cut
-            height = place(self.heights[inside, column], self.contrasts[column])
-            return float(self.scales[column].value(height))
-
-        def bound(sign: Sign) -> Bound:
-            column = markers[sign.marker]
+        def bound(sign: Sign) -> Bound | None:
+            if (column := markers.get(sign.marker)) is None:
+                return None
             if sign.marker == SIDE_SCATTER:
                 low, high = np.add(SCATTERS.get(sign.level, SCATTERS["hi"]), self.lymphocytes or 0)
                 return Bound(column=column, low=low, high=high)
             if sign.level == "±":
                 return Bound(column=column)
+            place = bright_cut if sign.level in ("hi", "lo") else positive_cut
+            if (height := place(self.heights[inside, column], contrasts[column])) is None:
+                return None
             side = "low" if sign.level in ("+", "hi") else "high"
-            return Bound(column=column, **{side: cut(column, sign.level in ("hi", "lo"))})
+            return Bound(column=column, **{side: float(self.scales[column].value(height))})
 
-        for groups, subset in _tested(self.table, parent.name):
-            options = [readable(each, markers) for each in subset.phenotypes]
-            if not (signs := next(filter(None, options), None)):
-                continue
-            bounds = tuple(map(bound, signs))
-            if not _is_open(bounds, [each.bounds for each in made]):
-                continue
-            for group in groups:
-                self._add(group, [], False)
-            self._add(subset, signs, not options[0])
-            made.append(Division(among=code, into=len(self.types) - 1, bounds=bounds))
+        def read(terms: Phenotype) -> list[Sign] | None:
+            return readable(terms, {x.marker for term in terms for x in term.options if bound(x)})
+
+        for groups, subset in _tested(self.table, self.types[code].name):
+            signs = next(filter(None, map(read, subset.phenotypes)), [])
+            bounds = tuple(filter(None, map(bound, signs)))
+            if bounds and _is_open(bounds, [each.bounds for each in made]):
+                for group in groups:
+                    self._add(group, [], inferred=False)
+                self._add(subset, signs, inferred=not read(subset.phenotypes[0]))
+                made.append(Division(among=code, into=len(self.types) - 1, bounds=bounds))
         divide(self.cells, self.codes, tuple(made))
         self.divisions += made
         for each in made:
-            self.divide(each.into, markers)
+            self._divide(each.into, markers, contrasts)
 
     def _add(self, subset: Subset, signs: list[Sign], inferred: bool) -> None:
         by_name = {each.name: each for each in self.types}
@@ -90,29 +102,29 @@ class Divider:
             self.types.append(found)
 
 
-def markers_within(
-    name: str, table: TypeTable, columns: Columns, contrasts: Sequence[Contrast] | None
-) -> dict[str, int]:
-    """Those that can divide a broad type: they have positive cells somewhere in the cohort, and
-    any antibody that shares their channel is absent from the type."""
-    absent = [set(look.absent) for look in table.looks if look.name == name]
-    silent = set.intersection(*absent)
+def markers_within(name: str, table: TypeTable, columns: Columns) -> dict[str, int]:
+    """Those that can divide a broad type, as it lacks any antigen that shares their channel."""
+    silent = set.intersection(*(set(look.absent) for look in table.looks if look.name == name))
     return {
         marker: at
         for marker, at in columns.markers.items()
-        if marker == SIDE_SCATTER
-        or (
-            silent >= set(columns.antigens[at]) - {marker}
-            and (contrasts is None or contrasts[at].has_positives)
-        )
+        if marker == SIDE_SCATTER or silent >= set(columns.antigens[at]) - {marker}
     }
 
 
-def possible_subsets(table: TypeTable, parent: str, markers: dict[str, int]) -> Iterator[str]:
+def possible_subsets(table: TypeTable, parent: str, markers: Collection[str]) -> Iterator[str]:
     for groups, subset in _tested(table, parent):
         if any(readable(each, markers) for each in subset.phenotypes):
             yield from (each.name for each in (*groups, subset))
             yield from possible_subsets(table, subset.name, markers)
+
+
+def _named_below(table: TypeTable, parent: str) -> set[str]:
+    named = set[str]()
+    for _, subset in _tested(table, parent):
+        named.update(x.marker for terms in subset.phenotypes for t in terms for x in t.options)
+        named |= _named_below(table, subset.name)
+    return named
 
 
 def _tested(table: TypeTable, parent: str) -> Iterator[tuple[list[Subset], Subset]]:

@@ -29,7 +29,7 @@ class CellType(Frozen):
 
     @property
     def phenotype(self) -> str:
-        return " ".join(marker + level for marker, level in self.signs.items())
+        return " ".join(marker + level for marker, level in self.signs.items()) or "the rest"
 
 
 class TypeTree(Frozen):

@@ -39,6 +39,7 @@ class Typer(Frozen):
     classifier: Labeller
     broad_codes: tuple[int, ...]  # of the classifier's labels
     divisions: tuple[Division, ...]
+    ignored: tuple[str, ...] = ()  # markers that are positive on cells of every type
 
     @property
     def uses_scatter(self) -> bool:

@@ -21,6 +21,7 @@ TYPER = record(
     classifier=LABELLER,
     broad_codes=list[int],
     divisions=list[DIVISION],
+    ignored=Names,
 )
 
 TYPES = {
