@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from cytotopics.cells.arrays import Doubles, Flags, Indices
-from cytotopics.cells.cleanup.placed import plainest
 from cytotopics.cells.types.columns import Columns
 from cytotopics.cells.types.contrast import Contrast
 from cytotopics.cells.types.phenotype import SIDE_SCATTER, Sign
 from cytotopics.cells.types.type_table import Look, first_option, readable
+from cytotopics.cells.types.typer import FEWEST_FOR_SCATTER, LYMPHOCYTES, usual_scatter
 
 # A marker's strength is 0 at its negative cells and 1 at its positive ones. By level: where a
 # strength starts to go against it, where it does so wholly, and where it is evidence for it.
@@ -24,13 +24,13 @@ STRENGTHS = {
 SCATTERS = {"lo": (-np.inf, 0.45), "mid": (0.5, 1.4), "hi": (1.3, np.inf)}
 ABOVE_NEUTROPHILS = 0.15
 GLOW = 0.7  # how background grows with that log: large cells fluoresce, and bind antibodies
-LYMPHOCYTES = ("T", "B", "NK")
 
 SOFT = 0.35
 WORST, MOST_AGAINST = 0.75, 1.6  # that one marker, and that all, may go against a type
 FAR_OFF = 1.0  # in side scatter: such a cell is no lymphocyte, whatever it has bound
 INFERENCE = 0.05
 TIE = 0.2
+COMMON = 0.1  # of all cells; a rarer type's background might be that of doublets
 FALSE_GAIN = 0.2  # of all cells
 
 
@@ -117,9 +117,9 @@ def with_landmarks(
         costs = _costs(groups, looks, columns)
         return scatter[(np.isin(costs.argmin(axis=1), wanted) & (costs.min(axis=1) < 0.5))[homes]]
 
-    if len(found := scatter_of(LYMPHOCYTES)) >= 20:
-        groups = replace(groups, lymphocytes=plainest(found))
-        if len(found := scatter_of(["neutrophil"])) >= 20:
+    if len(found := scatter_of(LYMPHOCYTES)) >= FEWEST_FOR_SCATTER:
+        groups = replace(groups, lymphocytes=usual_scatter(found))
+        if len(found := scatter_of(["neutrophil"])) >= FEWEST_FOR_SCATTER:
             groups = replace(groups, neutrophils=float(np.median(found)))
     return groups
 
@@ -132,7 +132,8 @@ def with_backgrounds(
     strengths = np.transpose([groups.strength(at) for at in range(len(columns.labels))])
     for name in {looks[at].name for at in best if at >= 0}:
         own = np.isin(best, [at for at, look in enumerate(looks) if look.name == name])
-        found[name] = np.quantile(strengths[own], 0.5, 0, weights=sizes[own], method="inverted_cdf")
+        if (cells := sizes[own]).sum() >= COMMON * sizes.sum():
+            found[name] = np.quantile(strengths[own], 0.5, 0, weights=cells, method="inverted_cdf")
     return replace(groups, backgrounds=found)
 
 

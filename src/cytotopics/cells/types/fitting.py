@@ -92,6 +92,7 @@ def fit_typer(
         tree=TypeTree(types=tuple(divider.types)),
         markers=(*columns.labels, *[SIDE_SCATTER] * columns.has_scatter),
         has_scatter=columns.has_scatter,
+        lymphocytes=groups.lymphocytes,
         broad_columns=tuple(read),
         classifier=classifier,
         broad_codes=broad_codes,

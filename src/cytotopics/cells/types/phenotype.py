@@ -77,6 +77,8 @@ def _sign(text: str) -> Sign:
         )
     level = next(key for key, words in _SIGNS.items() if re.fullmatch(words, parts[2], re.I))
     marker = marker_key(parts[1])
+    if len(read_label(parts[1]).antigens) > 1:
+        raise InputError(f"'{text}' has several markers. Give each its sign, as in CD3+ CD4+.")
     if level not in (
         ("lo", "mid", "hi", "top") if marker == SIDE_SCATTER else ["+", "-", "hi", "lo", "±"]
     ):

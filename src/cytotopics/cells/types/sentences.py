@@ -13,7 +13,7 @@ def describe_types(typer: Typer, results: Stored) -> Iterator[str]:
     species, population, gated_on = map(done["types"].get, ("species", "population", "gated_on"))
     tables = [f"a built-in, model-labelled table of {species} immune cells"] * (species != "none")
     tables += ["a supplied table"] * bool(results.record["settings"]["types"]["table"])
-    evidence = "markers and side scatter" if typer.uses_scatter else "markers"
+    evidence = "markers" if typer.lymphocytes is None else "markers and side scatter"
     yield (
         "Cell types were assigned by the model's stored classifier and cuts."
         if results.projected

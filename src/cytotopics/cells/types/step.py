@@ -29,6 +29,9 @@ from cytotopics.notices import notice
 from cytotopics.store.layout import marker_column
 from cytotopics.store.stored import Stored
 
+SCATTER_CELLS = 10_000  # of a tube, to find its gain
+SAME_SCATTER = 0.15  # tubes whose log gains are within this are pooled as they are
+
 
 class _Fitted(Frozen):
     typer: Typer | None
@@ -210,13 +213,22 @@ def _fit(
 ) -> _Fitted:
     shares = pool_shares({name: each.n_cells for name, each in samples.items()}, POOL_CELLS)
     draws = bench.draws("drawing cells", samples, shares, seed, "types")
-    pool = np.concatenate([s.aligned(draws.pop(name).to_numpy()) for name, s in samples.items()])
-    width = len(columns.labels)
+    tubes = [each.aligned(draws.pop(name).to_numpy()) for name, each in samples.items()]
+    width, table = len(columns.labels), TypeTable.of(species, own)
+    pool = np.concatenate(tubes)
     scales = signal_scales(next(iter(samples.values())).scales()[:width], pool[:, :width])
     with bench.work.step("finding cell types"):
-        return _Fitted(typer=fit_typer(pool, columns, scales, TypeTable.of(species, own), seed))
+        typer = fit_typer(pool, columns, scales, table, seed)
+        gains = [typer.scatter_gain(each) if typer else 1.0 for each in tubes]
+        if np.abs(np.log(gains)).max() > SAME_SCATTER:
+            pool[:, -1] /= np.repeat(gains, list(map(len, tubes)))
+            typer = fit_typer(pool, columns, scales, table, seed)
+    return _Fitted(typer=typer)
 
 
 def _type(sample: Sample, typer: Typer) -> _TypedSample:
-    codes = [typer.codes(sample.aligned(cells)) for cells in sample.chunks()]
+    gain = 1.0
+    if typer.lymphocytes is not None:
+        gain = typer.scatter_gain(sample.aligned(sample.spaced(SCATTER_CELLS)))
+    codes = [typer.codes(sample.aligned(cells), gain) for cells in sample.chunks()]
     return _TypedSample(codes=np.concatenate(codes))

@@ -6,7 +6,7 @@ from typing import Literal
 
 from cytotopics.cells.types import immune_cells
 from cytotopics.cells.types.phenotype import Phenotype, Sign, Term, read_phenotype
-from cytotopics.cells.types.tree import ROOT, UNASSIGNED
+from cytotopics.cells.types.tree import ROOT, UNASSIGNED, find_type
 from cytotopics.errors import InputError, Problems, suggestion
 from cytotopics.frozen import Frozen
 from cytotopics.study.settings import TypeSettings
@@ -130,25 +130,21 @@ def read_own_types(source: TableSource, species: Species) -> tuple[OwnType, ...]
     for row, name in written.items():
         parent, text = frame.at[row, parents], frame.at[row, markers]
         with problems.catch(table.place(row)):
-            if fold(parent) not in (*known, *_NO_PARENT):
+            above = ROOT if fold(parent) in _NO_PARENT else find_type(parent, known.values())
+            if above is None:
                 raise InputError(
                     f"there is no type '{parent}'. {suggestion(parent, known.values())}"
                 )
             if not _alternatives(text):
                 raise InputError(f"'{name}' has no markers. Write them as in CD3+ CD8+ CD103+.")
-            parent, number = (
-                known.get(fold(parent), ROOT),
-                frame.at[row, ontology] if ontology else "",
-            )
-            own.append(
-                OwnType(name=known[fold(name)], parent=parent, markers=text, ontology=number)
-            )
+            number = frame.at[row, ontology] if ontology else ""
+            own.append(OwnType(name=known[fold(name)], parent=above, markers=text, ontology=number))
     problems.raise_any()
-    above = TypeTable.of(species, own).parents
+    parent_of = TypeTable.of(species, own).parents
     for each in own:
         name = each.name
-        for _ in above:
-            name = above.get(name, ROOT)
+        for _ in parent_of:
+            name = parent_of.get(name, ROOT)
         if name != ROOT:
             raise InputError(f"{source}: the parents of '{each.name}' go in a circle. Change one.")
     return tuple(own)

@@ -4,10 +4,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytotopics.cells.arrays import Cells
+from cytotopics.cells.cleanup.peaks import lowest_peak
 from cytotopics.cells.clustering.labeller import Labeller
 from cytotopics.cells.types.tree import TypeTree
 from cytotopics.compiled import kernel
 from cytotopics.frozen import Frozen
+
+LYMPHOCYTES = ("T", "B", "NK")
+FEWEST_FOR_SCATTER = 20
 
 
 class Bound(Frozen):
@@ -35,29 +39,43 @@ class Typer(Frozen):
     tree: TypeTree
     markers: tuple[str, ...]
     has_scatter: bool
+    lymphocytes: float | None  # their log side scatter, if that is used
     broad_columns: tuple[int, ...]
     classifier: Labeller
     broad_codes: tuple[int, ...]  # of the classifier's labels
     divisions: tuple[Division, ...]
     ignored: tuple[str, ...] = ()  # markers that are positive on cells of every type
 
-    @property
-    def uses_scatter(self) -> bool:
-        return self.has_scatter and len(self.markers) - 1 in self.broad_columns
-
-    def codes(self, cells: Cells) -> NDArray[np.uint8]:
-        """Each cell's code in `tree`, from values (cells, markers) on the transformed scale."""
-        cells = with_log_scatter(cells, self.has_scatter)
-        labels = self.classifier.label(cells[:, self.broad_columns])
-        codes = np.array(self.broad_codes, np.uint8)[labels]
+    def codes(self, cells: Cells, gain: float = 1.0) -> NDArray[np.uint8]:
+        """Each cell's code in `tree`, from transformed values and its tube's `scatter_gain`."""
+        cells = with_log_scatter(cells, self.has_scatter, gain)
+        codes = self._broad(cells)
         divide(cells, codes, self.divisions)
         return codes
 
+    def scatter_gain(self, tube: Cells) -> float:
+        """How much higher side scatter was set, by the lymphocytes that the markers alone show."""
+        if self.lymphocytes is None:
+            return 1.0
+        cells = with_log_scatter(tube, True)
+        scatter, cells[:, -1] = cells[:, -1] - self.lymphocytes, self.lymphocytes
+        found = scatter[np.isin(self.tree.names, LYMPHOCYTES)[self._broad(cells)]]
+        return float(np.exp(usual_scatter(found))) if len(found) >= FEWEST_FOR_SCATTER else 1.0
 
-def with_log_scatter(cells: Cells, has_scatter: bool) -> Cells:
+    def _broad(self, cells: Cells) -> NDArray[np.uint8]:
+        labels = self.classifier.label(cells[:, self.broad_columns])
+        return np.array(self.broad_codes, np.uint8)[labels]
+
+
+def usual_scatter(logs: NDArray[np.floating]) -> float:
+    """That of the least granular cells: larger ones may pass for lymphocytes by their markers."""
+    return lowest_peak(logs, 0.1, 0.05).at
+
+
+def with_log_scatter(cells: Cells, has_scatter: bool, gain: float = 1.0) -> Cells:
     cells = np.array(cells, np.float32, order="C")
     if has_scatter:
-        cells[:, -1] = np.log(np.maximum(cells[:, -1], 1e-3))
+        cells[:, -1] = np.log(np.maximum(cells[:, -1] / gain, 1e-3))
     return cells
 
 

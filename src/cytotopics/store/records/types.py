@@ -17,6 +17,7 @@ TYPER = record(
     tree=record(types=list[CELL_TYPE]),
     markers=Names,
     has_scatter=bool,
+    lymphocytes=float | None,
     broad_columns=list[int],
     classifier=LABELLER,
     broad_codes=list[int],
