@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from cytotopics.cells.clustering.step import Cluster
 from cytotopics.cells.compensation.step import Compensate
 from cytotopics.cells.finite import DropNonFinite
 from cytotopics.cells.gating.step import ApplyGates
@@ -76,7 +77,7 @@ def plan_steps(study: Study, cohort: Cohort, frozen: Sequence[Step], problems: P
         )
         intake.needed = {channel for step in frozen for channel in step.needs(intake)}
         intake.wanted = {channel for step in frozen for channel in step.wants()}
-        intake.clustered = tuple(c for s in frozen if s.stage == "cluster" for c in s.needs(intake))
+        intake.clustered = next((s.channels for s in frozen if isinstance(s, Cluster)), ())
     steps = []
     for each in frozen or STEPS:
         with problems.catch():

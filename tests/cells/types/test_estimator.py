@@ -24,8 +24,7 @@ def test_a_full_panel_names_every_kind_on_any_scale(stained, blood, slope, offse
     cells, truth = stained()
     cells.iloc[:, :-1] = cells.iloc[:, :-1] * slope + offset
     typer = CellTyper().fit(cells)
-    finer = {"monocyte": "monocyte"}
-    assert called(typer, truth) == {kind: kind for kind in blood} | finer
+    assert called(typer, truth) == {kind: kind for kind in blood}
     assert not inferred(typer)
     assert np.array_equal(clone(typer).fit_predict(cells), typer.predict(cells.iloc[:, ::-1]))
 
@@ -43,11 +42,8 @@ def test_t_cells_are_inferred_without_cd3_and_dim_cd4_is_no_t_cell(stained):
     cells, truth = stained("CD4 CD8 CD19")
     typer = CellTyper().fit(cells)
     found = called(typer, truth)
-    assert [found[x] for x in ("CD8 naive", "monocyte", "NK")] == [
-        "CD8 T",
-        "monocyte",
-        "unassigned",
-    ]
+    assert [found[x] for x in ("CD4 naive", "CD8 naive", "NK")] == ["CD4 T", "CD8 T", "unassigned"]
+    assert np.mean(typer.labels_[truth == "monocyte"] == "monocyte") > 0.9
     assert {"T", "CD4 T", "CD8 T"} <= inferred(typer)
 
 

@@ -22,7 +22,7 @@ def test_the_table_counts_every_node_as_the_cells_are_labelled(clinic):
     table = results.cell_types.query("sample == 'b'").set_index("cell_type")
     assert list(table) == ["sample", "parent", "count", "percent_of_parent", "percent_of_cells"]
     cells = results.events("b")
-    lineages = cells["lineage"].value_counts()
+    lineages = cells["lineage"].astype(str).value_counts()
     assert table["count"][lineages.index].tolist() == lineages.tolist()
     assert table.query("parent == 'root'")["count"].sum() == len(cells)
     assert table.at["T", "count"] == lineages.filter(like=" T").sum()

@@ -33,7 +33,7 @@ def test_a_phenotype_is_read_however_it_is_written(text):
 
 @pytest.mark.parametrize("text", ["CD3", "CD3 CD4+", "+", "CD4mid", "SSC+"])
 def test_a_marker_without_a_usable_sign_is_refused(text):
-    with pytest.raises(InputError, match="sign|level"):
+    with pytest.raises(InputError, match=r"sign|level"):
         read_phenotype(text)
 
 

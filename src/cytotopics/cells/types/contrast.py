@@ -16,6 +16,7 @@ NEAR = 1.2  # peaks this close to the panel's background are all unstained cells
 RAISED, MOST_RAISED = 1.6, 3.0  # a marker's background over the panel's; the most if a peak is
 FAR_ABOVE = 2.7  # this far above it
 HIGHEST_BACKGROUND = 2.5
+STANDS_OUT = 2.5  # standard deviations, between the lowest peak of a panel and its highest
 SMALLEST_PEAK = 0.002
 BRIGHTEST = 0.0005
 
@@ -44,8 +45,14 @@ def in_noise(scale: SignalScale, values: Cells) -> SignalScale:
 
 
 def measure_contrasts(heights: Doubles) -> list[Contrast]:
-    """For each column. Where a gate left no negative cells, other markers show their place."""
+    """For each column. Where a gate left no negative cells, other markers show their place.
+
+    There are none if nothing stands out of the noise.
+    """
     peaks = [populations_of(column) for column in heights.T]
+    levels, widths = np.transpose([(x.at, x.left + x.right) for each in peaks for x in each])
+    if np.ptp(levels) < STANDS_OUT * np.median(widths) / 2:
+        return []
     background = np.quantile([each[0].at for each in peaks], 0.3)
     background = float(np.clip(background, 0, HIGHEST_BACKGROUND))
     return [contrast_of(x, each, background) for x, each in zip(heights.T, peaks, strict=True)]

@@ -42,12 +42,17 @@ def positive_cut(values: Doubles, broad: Contrast) -> float | None:
     return float(cut) if valleys or (broad.has_negatives and not _halves(values, cut)) else None
 
 
-def bright_cut(values: Doubles, broad: Contrast) -> float:
-    """Below the type's brightest population, and never among the negative cells."""
+def bright_cut(values: Doubles, broad: Contrast) -> float | None:
+    """Below the type's brightest population, and never among the negative cells.
+
+    There is none if all its cells are about equally bright.
+    """
     top, valleys = broad.positive, []
     if len(values) >= FEWEST_CELLS:
-        peaks = populations_of(values)
-        top = max(top, peaks[-1].at, float(np.quantile(values, 1 - BRIGHTEST)) - 0.3)
+        peaks, (low, high) = populations_of(values), np.quantile(values, [BRIGHTEST, 1 - BRIGHTEST])
+        if len(peaks) == 1 and high - low < 2 * BRIGHT_WITHIN and high > _expected(broad):
+            return None
+        top = max(peaks[-1].at, float(high) - 0.3)
         valleys = [x.start for x in peaks[1:] if abs(x.start - top + BRIGHT_WITHIN) < 0.8]
     return float(max(max(valleys, default=top - BRIGHT_WITHIN), _expected(broad)))
 
@@ -63,8 +68,5 @@ def _expected(contrast: Contrast) -> float:
 
 def _halves(values: Doubles, cut: float) -> bool:
     low, high = np.quantile(values, [0.1, 0.9])
-    return (
-        len(values) >= ENOUGH_FOR_VALLEY
-        and 0.2 < np.mean(values < cut) < 0.8
-        and high - low < CONTINUUM
-    )
+    is_narrow = len(values) >= ENOUGH_FOR_VALLEY and high - low < CONTINUUM
+    return bool(is_narrow and 0.2 < np.mean(values < cut) < 0.8)

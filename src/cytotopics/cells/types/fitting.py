@@ -46,7 +46,8 @@ def fit_typer(
     scales = list(map(in_noise, scales, cells.T))
     heights = np.array([scale.height(x) for scale, x in zip(scales, cells.T, strict=False)]).T
     scatter = cells[:, -1].astype(float) if columns.has_scatter else np.zeros(len(cells))
-    contrasts = measure_contrasts(heights)
+    if not (contrasts := measure_contrasts(heights)):
+        return None
 
     narrow = columns.taking(broad)
     each_cell = Groups(heights[:, broad], scatter, [contrasts[at] for at in broad])

@@ -217,11 +217,11 @@ B switched memory, B, IgD- CD27+
 B double-negative, B, IgD- CD27-
 B memory, B, CD27+
 NK CD56bright, NK, CD56hi CD16lo
-NK CD56dim, NK, CD56± CD16±
+NK CD56dim, NK, CD56lo CD16±
 classical monocyte, monocyte, CD16- (CD14+)
 intermediate monocyte, monocyte, CD16+ CD14hi
 non-classical monocyte, monocyte, CD16+ CD14lo
-CD16 monocyte, monocyte, CD16+
+CD16+ monocyte, monocyte, CD16+
 cDC2, cDC, CD1c+
 cDC1, cDC, CLEC9A+|XCR1+|CD141hi
 """,
