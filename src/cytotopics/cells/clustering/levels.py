@@ -11,7 +11,7 @@ from cytotopics.cells.clustering.pool import Pool
 from cytotopics.cells.panel.labels import read_label
 from cytotopics.cells.staining.peaks import find_peaks
 from cytotopics.cells.staining.signal import signal_scales
-from cytotopics.cells.transforms.scales import Clipped, Linear
+from cytotopics.cells.transforms.scales import Clipped, Linear, Log
 
 SCALE_CELLS = 100_000
 MEDIAN_CELLS = 4000
@@ -19,6 +19,7 @@ NEGATIVE_UP_TO = 1.0  # in heights
 UNSTAINED_QUANTILE = 0.25  # of a panel's dimmest stain
 LEAST_UNSTAINED = 0.05  # of the cells, for a peak of negatives
 LEAST_BELOW_ZERO = 0.01  # of the cells; fewer are strays, and do not measure noise
+FIRST_DECADE = 10 * np.sinh(0.5) / np.sinh(1)  # a log amplifier's noise: that decade is negative
 NOISE_WIDTHS = 2.5  # times the median distance below zero, which is about 1.5 standard deviations
 
 
@@ -48,7 +49,8 @@ class Levels:
             zeros[guessed] = np.quantile(drawn[guessed & stains], UNSTAINED_QUANTILE, axis=1).min()
         heights = np.empty_like(pool.cells)
         for column, (scale, zero) in enumerate(zip(scales, zeros, strict=True)):
-            noise = _noise(np.sinh(drawn[column] - zero))
+            is_log = isinstance(pool.transforms[column], Log)
+            noise = FIRST_DECADE if is_log else _noise(np.sinh(drawn[column] - zero))
             table = np.arcsinh(np.sinh(scale.height(scale.values) - zero) / noise)
             heights[:, column] = np.interp(pool.cells[:, column], scale.values, table)
         scatter = [len(rows) * heights[_spaced(rows)].var(axis=0) for rows in clusters if len(rows)]

@@ -43,9 +43,9 @@ def suggest_names(pool: Pool, levels: Levels, clusters: Sequence[Indices]) -> li
         gaps = levels.gaps(own, usual)
         words = _words(gaps)
         if types[cluster] or terms[cluster]:
-            each = levels.gaps(own, medians[others])
+            each = levels.gaps(own, medians[others])[sizes[others] > (1 - BULK) * sizes[cluster]]
             words[(words == "lo") & (levels.gaps(own, levels.floor) > -gaps)] = "mid"
-            words[(each.max(axis=0) >= least) & (each.min(axis=0) <= -least)] = "mid"
+            words[(each * np.sign(gaps) <= -DISTINCT).any(axis=0)] = "mid"
         telling = np.where(gaps > 0, gaps, -ABSENCE_WEIGHT * gaps)
         best = [x for x in np.argsort(-telling, kind="stable") if abs(gaps[x]) >= least]
         terms[cluster] |= {column: words[column] for column in best[:most]}
@@ -63,10 +63,12 @@ def suggest_names(pool: Pool, levels: Levels, clusters: Sequence[Indices]) -> li
         describe(cluster, peers, DISTINCT, MARKERS_AFTER_TYPE if own else MARKERS_ALONE)
         if not terms[cluster]:
             describe(cluster, peers, SLIGHT, 1)
-    for least in (DISTINCT, SLIGHT):
-        names = [(own, dict(said)) for own, said in zip(types, terms, strict=True)]
+    for least in (DISTINCT, SLIGHT):  # one more marker, where a name would fit another cluster
+        said = [{own, *each.items()} for own, each in zip(types, terms, strict=True)]
         for cluster in everyone:
-            describe(cluster, [x for x in everyone if names[x] == names[cluster]], least, 1)
+            fitted = [other for other in everyone if said[cluster] <= said[other]]
+            if terms[cluster] or sizes[cluster] < BULK * sizes[fitted].sum():
+                describe(cluster, fitted, least, 1)
     return list(map(name, everyone))
 
 
