@@ -11,14 +11,17 @@ import pandas as pd
 
 from cytotopics.cells.arrays import Doubles, Flags, Indices
 from cytotopics.cells.cleanup.peaks import HALF_WIDTH, lowest_peak
-from cytotopics.cells.staining.peaks import DIM, FAR_BELOW, NEAR_ZERO, NOISE, find_peaks
+from cytotopics.cells.staining.peaks import DIM, NEAR_ZERO, NOISE, find_peaks
 
 FEWEST_CELLS = 200  # to measure a negative peak
 FEWEST_OF_TUBE = 30  # to say where one tube has it
 FEW_NEGATIVES = 0.02  # so small a share may be what a gate let through
 REACH = 3.0  # from the negative peak to its edge, in standard deviations
+HIGHEST_EDGE = DIM + 0.5  # what reaches higher is a smear of negative and positive cells
 MOST_SKEW = 1.8
-PILE_REACH = 7.6  # 99.5% of an exponential lie below so many times its median
+PILE_REACH = 3.3  # 99.5% of an exponential lie below so many times its 80th percentile
+LINEAGE_CELLS = 1000
+ALIKE = 0.5  # tubes that differ by less, in standard deviations of their cells
 MOSTLY = 2 / 3
 
 
@@ -41,12 +44,17 @@ class Found(NamedTuple):
     blurred: list[int]
 
 
-def find_cut(heights: Doubles, pool: Pool, counted: bool) -> Found | None:
-    """A valley, or else the edge of the negatives. Signals are `counted` in mass cytometry."""
+def find_cut(heights: Doubles, pool: Pool, counted: bool, steady: bool = False) -> Found | None:
+    """A valley, or else the edge of the negatives. Signals are `counted` in mass cytometry.
+
+    A `steady` marker does not respond, so tubes that lie higher have more background.
+    """
     if len(heights) < FEWEST_CELLS:
         return None
-    valley = _valley(heights, pool)
-    cut = _edge_of_cohort(heights, pool, counted) if valley is None else valley
+    even = _evenly(pool.lineages)  # where large lineages hide a small one's valley
+    valley = _valley(heights, pool) or _valley(heights[even], pool.only(even))
+    compared = pool._replace(tubes=np.zeros_like(pool.tubes)) if steady else pool
+    cut = valley or _edge_of_cohort(heights, compared, counted) or _valley(heights, pool, knee=True)
     if cut is None:
         return None
     blurred = [
@@ -54,34 +62,38 @@ def find_cut(heights: Doubles, pool: Pool, counted: bool) -> Found | None:
         for lineage in np.unique(pool.lineages[pool.glows])
         if _is_blurred(heights[pool.lineages == lineage], cut)
     ]
-    return Found(cut, "edge" if valley is None else "valley", blurred)
+    return Found(cut, "valley" if valley else "edge", blurred)
 
 
-def _valley(heights: Doubles, pool: Pool) -> float | None:
-    """The first above the negative cells. A dim peak of autofluorescent cells is theirs too."""
+def _valley(heights: Doubles, pool: Pool, knee: bool = False) -> float | None:
+    """The first above the negative cells. A dim peak of autofluorescent cells is theirs too.
+
+    A `knee`, where a peak gives way to a plateau, may then stand in for a valley.
+    """
     tubes = [heights[pool.tubes == tube] for tube in np.unique(pool.tubes)]
-    peaks = find_peaks(tubes, join_positives=False, shoulders=False)
+    peaks = find_peaks(tubes, join_positives=False, shoulders=knee)
     for cut, end in pairwise([*peaks.cuts, np.inf]):
         below, above = heights < cut, (heights >= cut) & (heights < end)
         if below.mean() < FEW_NEGATIVES or not above.any():
             continue
-        if not _are_negative(heights[below], np.median(heights[above])):
+        if np.median(heights[below]) > DIM:
             return None
         if pool.glows[above].mean() < MOSTLY or np.median(heights[above]) > DIM:
             return float(cut)
     return None
 
 
-def _are_negative(heights: Doubles, positives: float = 0) -> bool:
-    """They lie near zero. Or they are dim, and reach down to zero or lie far below `positives`."""
-    low, middle = np.quantile(heights, [0.025, 0.5])
-    return bool(
-        middle < NEAR_ZERO or (middle < DIM and (low < 0 or positives > middle + FAR_BELOW))
-    )
+def _evenly(lineages: Indices) -> Flags:
+    """About as many cells of each lineage, from all the tubes."""
+    rank = pd.Series(lineages).groupby(lineages).cumcount().to_numpy()
+    return rank % -(-np.bincount(lineages)[lineages] // LINEAGE_CELLS) == 0
 
 
 def _edge_of_cohort(heights: Doubles, pool: Pool, counted: bool) -> float | None:
-    """Lineages differ in their negatives, as each is spread by the dyes that it is bright in."""
+    """That of the usual lineage, as others may hold dim cells.
+
+    A lineage that is bright in another dye is spread by it, as far upwards as downwards.
+    """
     if (~pool.glows).sum() >= FEWEST_CELLS:
         heights, pool = heights[~pool.glows], pool.only(~pool.glows)
     masks = (pool.lineages == lineage for lineage in np.unique(pool.lineages))
@@ -93,33 +105,40 @@ def _edge_of_cohort(heights: Doubles, pool: Pool, counted: bool) -> float | None
     ]
     if not edges:
         return None
-    return float(max(np.median(edges) if counted else max(edges), NOISE if counted else 0))
+    at, upper, mirrored = np.arcsinh(edges).T
+    negative = at <= upper.min()  # a peak beyond another's edge is of dim cells
+    cut = float(max(np.median(upper[negative]), *mirrored[negative]))
+    return cut if cut < HIGHEST_EDGE else None
 
 
 def _at_rest(heights: Doubles, tubes: Indices) -> Doubles:
     """The cells of the tubes that lie lowest, so that those that respond do not move the cut."""
-    by_tube = pd.Series(heights).groupby(tubes)
-    middles = by_tube.median()[by_tube.size() >= FEWEST_OF_TUBE].sort_values()
-    if middles.empty:
+    by_tube = pd.Series(heights).groupby(tubes).agg(["mean", "std", "size"])
+    by_tube = by_tube[by_tube["size"] >= FEWEST_OF_TUBE].sort_values("mean")
+    if by_tube.empty:
         return heights
-    enough = (by_tube.size()[middles.index].cumsum() < FEWEST_CELLS).sum() + 1
-    return heights[np.isin(tubes, middles.index[: max(enough, -(-len(middles) // 4))])]
+    lowest = by_tube[: max((by_tube["size"].cumsum() < FEWEST_CELLS).sum(), len(by_tube) // 8) + 1]
+    alike = by_tube["mean"] <= lowest["mean"].max() + ALIKE * lowest["std"].mean()
+    return heights[np.isin(tubes, by_tube.index[alike])]
 
 
-def _edge(heights: Doubles, counted: bool) -> float | None:
-    """Where the negative peak ends, judged from its top, which positive cells hardly reach."""
+def _edge(heights: Doubles, counted: bool) -> tuple[float, float, float] | None:
+    """As signals: the negative peak, and its edge by the shape of its top and by its lower end."""
     signals = np.sinh(heights)
-    least, low, middle = np.quantile(signals, [0.005, 0.1, 0.5])
-    if counted or low - least < 0.02 * (middle - low) or middle == low:  # a pile at the floor
-        return float(np.arcsinh(PILE_REACH * max(middle, 0))) if middle < np.sinh(NOISE) else None
+    least, low, middle, high = np.quantile(signals, [0.005, 0.1, 0.5, 0.8])
+    if counted or low - least <= 0.02 * (middle - low):  # a pile at the floor has no lower side
+        edge = max(PILE_REACH * high, np.sinh(NOISE))
+        return (middle, edge, 0) if high < np.sinh(NOISE + 0.5) else None
     near = signals[abs(signals - middle) < 6 * (middle - low)]
-    peak = lowest_peak(near, (middle - low) / 4, 0.25)
-    if not _are_negative(np.arcsinh(near[peak.holds(near)])):
+    peak = lowest_peak(near, (middle - low) / 2.5, 0.25)
+    foot, level = np.arcsinh(np.quantile(near[peak.holds(near)], [0.025, 0.5]))
+    if level > (DIM if foot < 0 else NEAR_ZERO):
         return None
     # A shifted log-normal curve: each half-width beyond the peak is `skew` times the one before.
     skew = np.clip(peak.right / peak.left, 1.001, MOST_SKEW)
     reach = HALF_WIDTH * peak.right * (skew ** (REACH / HALF_WIDTH) - 1) / (skew - 1)
-    return float(np.arcsinh(peak.at + max(reach, peak.at - least)))
+    centre = peak.at + HALF_WIDTH * (peak.right - peak.left) / 2
+    return peak.at, peak.at + reach, 2 * centre - least
 
 
 def _is_blurred(heights: Doubles, cut: float) -> bool:

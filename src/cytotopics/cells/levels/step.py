@@ -10,7 +10,9 @@ import pandas as pd
 from cytotopics.cells.arrays import Cells, Indices
 from cytotopics.cells.intake import Intake
 from cytotopics.cells.levels.cuts import Pool, find_cut
+from cytotopics.cells.panel.matching import Panel
 from cytotopics.cells.sample import Sample, Samples
+from cytotopics.cells.staining.lineage_markers import is_lineage_marker
 from cytotopics.cells.staining.signal import signal_scales
 from cytotopics.cells.step import Bench, Step, this_run
 from cytotopics.cells.transforms.scales import Transform
@@ -22,7 +24,7 @@ from cytotopics.wording.words import series
 
 FIT_SAMPLES = 60
 FIT_CELLS = 200_000
-AUTOFLUORESCENT = ("monocyte", "macrophage", "granulocyte", "neutrophil", "eosinophil")
+AUTOFLUORESCENT = ("monocyte", "macrophage", "neutrophil", "eosinophil", UNASSIGNED)
 
 
 class Cut(Frozen):
@@ -60,7 +62,7 @@ class MeasureLevels(Step):
         names = sorted(name for name, each in samples.items() if each.n_cells)
         names.sort(key=lambda name: rng_for(self.seed, "cuts", name).random())
         some = {name: samples[name] for name in names[:FIT_SAMPLES]}
-        args = some, self.failed, bench.panel.mass_cytometry
+        args = some, self.failed, bench.panel
         return self.but(cuts=bench.once(_Cuts, _fit, *args).by_channel)
 
     def table(self, sample: Sample, bench: Bench) -> pd.DataFrame:
@@ -92,20 +94,22 @@ class MeasureLevels(Step):
             yield f"Cells were positive above {whose}, which lay {' or '.join(told)}."
 
 
-def _fit(bench: Bench, samples: Samples, failed: dict[str, list[str]], counted: bool) -> _Cuts:
+def _fit(bench: Bench, samples: Samples, failed: dict[str, list[str]], panel: Panel) -> _Cuts:
+    counted = panel.mass_cytometry
     calls = {name: partial(_draw, s, FIT_CELLS // len(samples)) for name, s in samples.items()}
     drawn, first = dict(bench.work.map("drawing cells", calls)), next(iter(samples.values()))
     values, types = zip(*(drawn.pop(name) for name in samples), strict=True)
     cells, codes = np.concatenate(values), np.concatenate(types)
     of_code, lineages = pd.factorize(lineages_of(first.tree))
     tubes = np.repeat(np.arange(len(samples)), list(map(len, values)))
-    glows = np.isin(lineages, AUTOFLUORESCENT) & (not counted)
+    glows = np.isin(lineages, AUTOFLUORESCENT) & bool(first.tree and not counted)
     pool, cuts = Pool(tubes, of_code[codes], glows[of_code[codes]]), {}
     with bench.work.step("finding cuts"):
         scales = signal_scales(first.scales(), cells)
         for channel, scale, column in zip(first.channels, scales, cells.T, strict=True):
             used = ~np.isin(list(samples), failed.get(channel, []))[tubes]
-            if found := find_cut(scale.height(column[used]), pool.only(used), counted):
+            steady = is_lineage_marker(panel, channel)
+            if found := find_cut(scale.height(column[used]), pool.only(used), counted, steady):
                 cuts[channel] = Cut(
                     value=float(f"{scale.value(found.height):.5g}"),
                     evidence=found.evidence,
