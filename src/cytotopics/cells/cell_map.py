@@ -43,5 +43,9 @@ def map_stage(plan: Plan, so_far: Stored, seed: int) -> Stage:
         out.detail(
             "embedding", pd.DataFrame(places | dict(zip(labeller.markers, cells.T, strict=True)))
         )
+        if tree := next(iter(samples.values())).tree:
+            codes = [each.thinned(share, seed, "map").cell_types() for each in samples.values()]
+            lineages = np.array([each.lineage for each in tree.types])[np.concatenate(codes)]
+            out.detail("embedding_types", pd.DataFrame({"lineage": lineages}))
 
     return Stage("embedding", (samples, labeller, ids, seed), build, "report")

@@ -8,6 +8,7 @@ from cytotopics.cells.clustering.step import Cluster
 from cytotopics.cells.labelling import labels_stage, name_clusters
 from cytotopics.cells.levels.stage import levels_stage
 from cytotopics.cells.stages import cluster_stage, preprocess_stage
+from cytotopics.cells.types.profiles import profile_stage
 from cytotopics.notices import Notice
 from cytotopics.pipeline import (
     counts_stage,
@@ -52,6 +53,11 @@ def _levels(context: Context) -> Stage | None:
     return levels_stage(plan, context.so_far) if plan else None
 
 
+def _type_profiles(context: Context) -> Stage | None:
+    plan = context.inputs.plan
+    return profile_stage(plan, context.so_far, context.seed) if plan else None
+
+
 def _map(context: Context) -> Stage | None:
     plan = context.inputs.plan
     return map_stage(plan, context.so_far, context.seed) if plan else None
@@ -63,7 +69,7 @@ STAGES: dict[str, tuple[Callable[[Context], Stage | None], ...]] = {
     "cluster": (_cluster, _labels, _levels, review_stages.clusters),
     "topics": (topics_stage.stage,),
     "stats": (stats_stage.stage,),
-    "report": (_map,),
+    "report": (_type_profiles, _map),
 }
 
 

@@ -23,6 +23,13 @@ _CLUSTERS = (
 _MORE_CLUSTERS = tuple(
     to_hex(colormaps["tab20"](i)) for i in (2, 4, 6, 0, 13, 8, 5, 3, 18, 11, 9, 16)
 )
+# T cells are blues, other lymphocytes greens, and myeloid cells warm, in every report.
+_LINEAGES = {
+    **{"CD4 T": "#4477aa", "CD8 T": "#88ccee", "gd T": "#332288", "other T": "#9988dd"},
+    **{"B": "#117733", "NK": "#44aa99", "monocyte": "#ee8866", "cDC": "#882255", "pDC": "#aa4499"},
+    **{"neutrophil": "#ddcc77", "eosinophil": "#cc3311", "basophil": "#664400"},
+}
+_MORE_LINEAGES = ("#999933", "#ffaabb", "#000000", "#bbcc33", "#225555", "#ee3377")
 _LEVELS = ("#6699cc", "#994455", "#ddaa33", "#225555", "#ee99aa", "#332288", "#999933", "#000000")
 _GROUPS = ("#222255", "#bbcc33", "#aa4499", "#99ddff", "#664400", "#ee8866", "#117733", "#eedd88")
 
@@ -107,6 +114,11 @@ class Legend:
 
     def batch_colour(self, batch: str) -> str:
         return _pick(_CLUSTERS, self.batches, batch)
+
+
+def lineage_colour(lineage: str, lineages: Sequence[str]) -> str:
+    others = [name for name in lineages if name not in _LINEAGES]
+    return _LINEAGES.get(lineage) or _pick(_MORE_LINEAGES, others, lineage)
 
 
 def in_order(names: Iterable[str]) -> list[str]:

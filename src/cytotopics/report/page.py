@@ -114,6 +114,7 @@ def _sections(run: RunData, pictures: Sequence[Picture]) -> dict[str, PageSectio
         "compensation": PageSection("Compensation"),
         "gates": PageSection("Gates", note=cleanup_note(run)),
         "batches": PageSection(batches, page_tables.confounding_table(run)),
+        "types": PageSection("Cell types", page_tables.types_table(run)),
         "clusters": PageSection("Clusters", page_tables.clusters_table(run)),
         "choice_of_k": PageSection("Number of topics"),
         "topics": PageSection("Topics", page_tables.topics_table(run)),

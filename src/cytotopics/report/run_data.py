@@ -5,6 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from cytotopics.cells.types.step import TypeCells
+from cytotopics.report.found_types import FoundTypes
 from cytotopics.report.legend import Legend, in_order, spelled
 from cytotopics.stats.effect_table import COLUMNS, with_codes
 from cytotopics.store.stored import Stored
@@ -62,6 +64,12 @@ class RunData:
     def patients(self) -> list[str]:
         """Those with a θ."""
         return in_order(self.theta.index.get_level_values("patient"))
+
+    @cached_property
+    def types(self) -> FoundTypes | None:
+        """None if the cells have no types."""
+        step = self.results.model("types", TypeCells) if self.has("cell_types") else None
+        return FoundTypes(step.typer.tree, self["cell_types"]) if step and step.typer else None
 
     def outcomes(self, kind: str) -> list[str]:
         """The outcomes of one kind (group, measure or survival) that some patient has."""

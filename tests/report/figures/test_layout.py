@@ -25,6 +25,7 @@ SECTIONS = [
         "compensation",
         "gates",
         "batches",
+        "types",
         "clusters",
         "choice_of_k",
         "topics",
@@ -54,10 +55,14 @@ class Renamed(Stored):
     def table(self, name):
         return self.original.table(name).map(_renamed).rename(columns=_renamed)
 
+    def model(self, name, kind):
+        part = self.original.model(name, kind)
+        return kind.model_validate(_renamed(json.loads(part.model_dump_json())))
+
     def detail(self, name):
         frame = self.original.detail(name).rename(columns=_renamed)
         words = frame.columns.intersection(
-            ["sample", "gate", "marker", "outcome", "patient", "level"]
+            ["sample", "gate", "marker", "outcome", "patient", "level", "cell_type", "lineage"]
         )
         return frame.assign(**{column: frame[column].map(_renamed) for column in words})
 

@@ -17,6 +17,7 @@ from cytotopics.report.figures import (
     sample_network,
     stacks,
     topic_bars,
+    type_plots,
 )
 from cytotopics.report.figures.spec import FigureSpec
 from cytotopics.report.figures.style import render
@@ -32,6 +33,7 @@ _PLANS = {
     "compensation": [channel_pairs.plan],
     "gates": [gate_tiles.plan],
     "batches": [batch_plots.plan_ridges, batch_plots.plan_shifts],
+    "types": [type_plots.plan_markers, type_plots.plan_shares, maps.plan_lineages],
     "clusters": [maps.plan_clusters, cluster_plots.plan, cluster_plots.plan_correlations],
     "choice_of_k": [choice_of_k.plan],
     "topics": [topic_bars.plan, maps.plan_topics],

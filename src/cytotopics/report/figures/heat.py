@@ -39,12 +39,30 @@ def signed_table(
     right: float = 0.1,
 ) -> Box:
     """A labelled heatmap from blue at -`limit` to red at `limit`."""
+    return labelled_table(
+        sheet, values, rows, columns, DIVERGING, -limit, limit, widest_cell, right
+    )
+
+
+def labelled_table(
+    sheet: Sheet,
+    values: np.ndarray,
+    rows: Sequence[str],
+    columns: Sequence[str],
+    colours: str,
+    low: float,
+    high: float,
+    widest_cell: float,
+    right: float,
+    depths: Sequence[int] = (),
+) -> Box:
+    """With `depths`, the rows are a tree."""
     most = float(np.clip(WIDTH - 0.3 - right - _NARROWEST_CELL * len(columns), 1.2, 2.8))
-    names = RowLabels(rows, most, SMALL if len(rows) > 30 else BODY)
+    names = RowLabels(rows, most, SMALL if len(rows) > 30 else BODY, depths)
     width = min(ROOM - names.width - right, widest_cell * len(columns))
     height = float(np.clip(6.0 / len(rows), 0.105, 0.19)) * len(rows)
     box = Box(MARGIN + names.width, sheet.y, width, height)
-    paint(sheet, box, values, DIVERGING, -limit, limit)
+    paint(sheet, box, values, colours, low, high)
     sheet.frames([box])
     names.write(sheet, box)
     ColumnLabels(columns, width / len(columns)).write(sheet, box)

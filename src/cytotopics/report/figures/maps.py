@@ -1,6 +1,6 @@
-"""The UMAP of cells, coloured by cluster, marker and topic, and one patient's over visits."""
+"""The UMAP of cells, by lineage, cluster, marker and topic, and one patient's over visits."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -12,10 +12,13 @@ from cytotopics.report.figures.spec import FigureSpec, paged, slug
 from cytotopics.report.figures.stacks import stack
 from cytotopics.report.figures.style import FAINT, GREY, INK, SEQUENTIAL, SMALL, blend
 from cytotopics.report.figures.text import fit, line_height, width_of
-from cytotopics.report.legend import Legend, spelled
+from cytotopics.report.found_types import FoundTypes
+from cytotopics.report.legend import spelled
 from cytotopics.report.run_data import RunData
 from cytotopics.topics.summaries import ATTRIBUTED_FROM
 from cytotopics.wording.words import counted
+
+Naming = Callable[[str], str]
 
 MOST_LABELS = 60
 MOST_PATIENTS = 100
@@ -29,6 +32,20 @@ _ATTRIBUTION = (
     f"A cell takes a topic's colour if over {ATTRIBUTED_FROM:.0%} of its cluster belongs to that "
     "topic; cells of other clusters are dark grey."
 )
+
+
+def plan_lineages(run: RunData) -> Iterator[FigureSpec]:
+    if not (run.types and run.has("embedding_types")):
+        return
+    lineages = run["embedding_types"]["lineage"]
+    if lineages.nunique() > 1:
+        caption = (
+            f"Each dot is one of {len(lineages):,} cells, drawn evenly from those that were "
+            "clustered. The map is laid out from markers alone, so a lineage that keeps to its own "
+            "islands is well told apart, and colours that mix are not."
+        )
+        drawer = partial(_draw_lineages, run, run.types, lineages)
+        yield FigureSpec("umap_lineages", "Map of cells by lineage", caption, drawer)
 
 
 def plan_clusters(run: RunData) -> Iterator[FigureSpec]:
@@ -105,30 +122,45 @@ def _frame(sheet: Sheet, boxes: list[Box]) -> None:
     sheet.text(box.left - 0.07, box.bottom, "UMAP 2", SMALL, color=GREY, **UPRIGHT)
 
 
-def _draw_clusters(run: RunData, sheet: Sheet) -> None:
-    legend, clusters = run.legend, run["embedding"]["cluster"]
+def _labelled_map(
+    run: RunData, sheet: Sheet, groups: pd.Series, tag: Naming, colour: Naming
+) -> list[str]:
+    """One large map of the cells' `groups`. Returns those that are labelled."""
     (box,) = sheet.grid(1, 1, None, left=1.0, right=1.0, below=0.2)
     points = box.place(*_places(run).T)
-    colours = clusters.map({c: legend.cluster_colour(c) for c in legend.clusters}).to_numpy()
+    colours = groups.map({group: colour(group) for group in groups.unique()}).to_numpy()
     _dots(sheet, points, colours, _dot_size(box, len(points)))
     _frame(sheet, [box])
-    largest = list(clusters.value_counts().index[:MOST_LABELS])
-    members = {cluster: points[(clusters == cluster).to_numpy()] for cluster in largest}
-    _label_clusters(sheet, box, legend, members)
+    largest = list(groups.value_counts().index[:MOST_LABELS])
+    _label(sheet, box, {x: points[(groups == x).to_numpy()] for x in largest}, tag, colour)
+    return largest
+
+
+def _draw_lineages(run: RunData, types: FoundTypes, lineages: pd.Series, sheet: Sheet) -> None:
+    shown = _labelled_map(run, sheet, lineages, str, types.colour)
+    sheet.key([(x, types.colour(x)) for x in types.lineages if x in shown], marker="o")
+
+
+def _draw_clusters(run: RunData, sheet: Sheet) -> None:
+    legend, clusters = run.legend, run["embedding"]["cluster"]
+    largest = _labelled_map(run, sheet, clusters, legend.cluster_tag, legend.cluster_colour)
     listed = [cluster for cluster in legend.clusters if cluster in largest]
     sheet.key([(legend.cluster_name(c), legend.cluster_colour(c)) for c in listed], marker="o")
 
 
-def _label_clusters(sheet: Sheet, box: Box, legend: Legend, members: dict[str, np.ndarray]) -> None:
+def _label(
+    sheet: Sheet, box: Box, members: dict[str, np.ndarray], tag: Naming, colour_of: Naming
+) -> None:
     """Put each label as near to its cells as it can be. One that has to move is tied to them.
 
-    Earlier labels get the better places. None covers a small cluster, which it would hide.
+    Earlier labels get the better places. None covers a small island, which it would hide.
     """
-    small = [each for each in members.values() if len(each) < 20 or each.std(axis=0).max() < 0.07]
+    islands = (x[np.abs(x - _heart(x)).max(axis=1) < 0.4] for x in members.values())
+    small = [each for each in islands if len(each) < 20 or each.std(axis=0).max() < 0.07]
     taken, ties = np.reshape([[*_heart(each), 0.12, 0.12] for each in small], (-1, 4)), []
     middle = np.array([box.centre, box.top + box.height / 2])
-    for cluster, points in members.items():
-        name, colour = fit(legend.cluster_tag(cluster), 0.8, SMALL), legend.cluster_colour(cluster)
+    for group, points in members.items():
+        name, colour = fit(tag(group), 0.8, SMALL), colour_of(group)
         size = np.array([width_of(name, SMALL), line_height(SMALL)]) + _LABEL_PADDING
         places = _heart(points) + np.column_stack([_SPIRAL.real, _SPIRAL.imag])
         inside = (np.abs(places - middle) + size / 2 <= np.array(box[2:]) / 2).all(axis=1)
@@ -220,6 +252,7 @@ def _draw_patient(run: RunData, patient: str, sheet: Sheet) -> None:
         sheet.heading(box, visit or patient, [note])
         bar = Box(box.left, box.bottom + 0.17, box.width, 0.1)
         sheet.text(bar.left - 0.08, bar.top + 0.05, "θ", SMALL, ha="left", color=GREY)
-        stack(sheet, run, [bar], run.theta.loc[[(patient, visit)]].to_numpy(), upright=False)
+        theta = run.theta.loc[[(patient, visit)]].to_numpy()
+        stack(sheet, [colour for _, colour in run.topic_key()], [bar], theta, upright=False)
     _frame(sheet, boxes)
     sheet.key([*run.topic_key(), ("No single topic", _SHARED)], marker="o")

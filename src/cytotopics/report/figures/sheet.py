@@ -198,17 +198,31 @@ def even_columns(panels: int, most: int) -> int:
 
 
 class RowLabels:
-    """Names to the left of equal rows. `width` is the room that they take."""
+    """Names to the left of equal rows. `width` is the room that they take.
 
-    def __init__(self, names: Sequence[str], most: float = 2.8, size: float = BODY) -> None:
+    With `depths`, they are indented as a tree.
+    """
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        most: float = 2.8,
+        size: float = BODY,
+        depths: Sequence[int] = (),
+    ) -> None:
+        self.indents = [0.1 * depth for depth in depths]
+        most -= max(self.indents, default=0)
         size = size if widest(names, size) <= most else SMALL
         self.labels, self.size = [fit(name, most, size) for name in names], size
-        self.width = widest(self.labels, size) + TICK
+        self.width = widest(self.labels, size) + max(self.indents, default=0) + TICK
 
     def write(self, sheet: Sheet, box: Box) -> None:
         for row, label in enumerate(self.labels):
             y = box.top + (row + 0.5) * box.height / len(self.labels)
-            sheet.text(box.left - TICK, y, label, self.size, ha="right")
+            if self.indents:
+                sheet.text(box.left - self.width + self.indents[row], y, label, self.size)
+            else:
+                sheet.text(box.left - TICK, y, label, self.size, ha="right")
 
 
 class ColumnLabels:

@@ -36,10 +36,11 @@ def plan(run: RunData) -> Iterator[FigureSpec]:
     yield FigureSpec("topic_fractions", title, caption, partial(_draw, run, outcome, blocks))
 
 
-def stack(sheet: Sheet, run: RunData, bars: list[Box], theta: np.ndarray, upright: bool) -> None:
-    """Divide each bar by its row of `theta`, (bars, topics)."""
-    colours = [run.legend.topic_colour(topic) for topic in run.legend.topics]
-    ends = np.column_stack([np.zeros(len(theta)), theta.cumsum(axis=1)])
+def stack(
+    sheet: Sheet, colours: list[str], bars: list[Box], shares: np.ndarray, upright: bool
+) -> None:
+    """Divide each bar by its row of `shares`, (bars, colours)."""
+    ends = np.column_stack([np.zeros(len(shares)), shares.cumsum(axis=1)])
     parts = []
     for bar, row in zip(bars, ends, strict=True):
         for start, end in pairwise(row):
@@ -93,8 +94,12 @@ def _row(sheet: Sheet, run: RunData, box: Box, patients: list[str], visit: str) 
     seen = ~np.isnan(theta[:, 0])
     width = box.width / len(patients) * (0.86 if len(patients) <= 2 * MOST_NAMED else 1)
     bars = [Box(x - width / 2, box.top, width, box.height) for x in centres(box, len(seen))[seen]]
-    stack(sheet, run, bars, theta[seen], upright=True)
+    stack(sheet, [colour for _, colour in run.topic_key()], bars, theta[seen], upright=True)
+    percent_axis(sheet, box, "θ (%)")
+
+
+def percent_axis(sheet: Sheet, box: Box, name: str) -> None:
     sheet.lines([box.place([0, 0, 1], [1, 0, 0])], GREY, 0.6)
     for percent, (x, y) in zip((0, 50, 100), box.place(0, [0.03, 0.5, 0.97]), strict=True):
         sheet.text(x - 0.04, y, str(percent), SMALL, ha="right")
-    sheet.text(box.left - 0.33, box.top + box.height / 2, "θ (%)", ha="center", rotation=90)
+    sheet.text(box.left - 0.33, box.top + box.height / 2, name, ha="center", rotation=90)

@@ -1,0 +1,81 @@
+"""The section on cell types shows what the tables hold."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import panels
+import pytest
+
+import cytotopics
+from cytotopics.cells.types.profiles import brightness
+from cytotopics.report import draw_figure
+from cytotopics.report.figures import plan_figures
+from cytotopics.report.page_tables import types_table
+from cytotopics.report.run_data import RunData
+from cytotopics.store.folder import open_results
+
+
+@pytest.fixture(scope="module")
+def t_cells_of_blood(tmp_path_factory):
+    """Whole blood, of which only T cells are clustered. Its figures are left to the tests."""
+    folder = tmp_path_factory.mktemp("blood")
+    study = panels.write_study("tbnk", folder, samples=3, events=3_000)
+    study.write_text(
+        study.read_text() + '[preprocess]\npopulation = "T"\n[topics]\nk = 2\nbootstrap = 0'
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("cytotopics.report.plan_figures", lambda results: [])
+        cytotopics.run(study, folder / "out", workers=1, quiet=True)
+    return open_results(folder / "out")
+
+
+def test_the_table_has_each_type_with_its_share_of_its_parent(t_cells_of_blood):
+    columns = types_table(RunData(t_cells_of_blood)).columns
+    names = [entry.text for entry in columns["Cell type"]]
+    by_type = t_cells_of_blood.table("cell_types").groupby("cell_type")
+    medians = by_type["percent_of_parent"].median()[by_type["count"].sum() > 0]
+    shown = [100 * entry.value for entry in columns["Median % of parent"]]
+    assert dict(zip(names, shown, strict=True)) == pytest.approx(medians.to_dict())
+    row = {name: entries[names.index("CD4 T")] for name, entries in columns.items()}
+    assert (row["Cell type"].depth, row["Parent"].text) == (1, "T")
+    assert (row["Known by"].text, row["Cell Ontology"].text) == ("CD4+, CD8−", "CL:0000624")
+    assert columns["Inferred"][names.index("neutrophil")].text == "inferred"
+
+
+def test_the_heat_map_covers_cells_that_were_not_clustered(t_cells_of_blood):
+    levels = t_cells_of_blood.detail("type_profiles").set_index(["cell_type", "marker"])["level"]
+    assert min(levels["CD4 T", "CD4"], levels["B", "CD19"], levels["neutrophil", "SSC"]) > 0.6
+    assert max(levels["CD8 T", "CD4"], levels["T", "CD19"], levels["B", "SSC"]) < 0.3
+
+
+def test_a_marker_is_dark_only_where_it_is_expressed():
+    rng = np.random.default_rng(0)
+    types = [rng.normal(means, 1, (500, 3)) for means in ([0.5, 20, 20], [0, 20, 0])]
+    levels = brightness(types, np.zeros(3))
+    assert levels == pytest.approx(np.array([[0.12, 1, 1], [0, 1, 0]]), abs=0.05)
+
+
+def test_the_bars_are_each_samples_lineages(small_results):
+    results = open_results(small_results)
+    samples = results.table("cell_types")["sample"].unique()
+    shares = pd.DataFrame(
+        [results.cells(x)["lineage"].value_counts(normalize=True) for x in samples]
+    )
+    shares = shares[RunData(results).types.lineages.columns]
+    (bars,) = draw_figure(results, "lineages").findobj(lambda each: each.get_gid() == "theta")
+    heights = np.reshape([np.ptp(x.vertices[:, 1]) for x in bars.get_paths()], shares.shape)
+    assert heights / heights.sum(axis=1, keepdims=True) == pytest.approx(shares.to_numpy())
+
+
+def test_the_map_colours_each_cell_by_its_own_lineage(t_cells_of_blood):
+    lineages = t_cells_of_blood.detail("embedding_types")["lineage"]
+    cd4 = t_cells_of_blood.detail("embedding")["CD4"].groupby(lineages)
+    assert cd4.min()["CD4 T"] > cd4.quantile(0.99)["CD8 T"]
+    assert "umap_lineages" in [spec.name for spec in plan_figures(t_cells_of_blood)]
+
+
+def test_types_come_before_clusters_and_counts_have_none(raw, trial):
+    sections = re.findall('<section id="(.*?)"', raw.html)
+    assert sections.index("types") == sections.index("clusters") - 1
+    assert 'id="types"' not in trial.html
