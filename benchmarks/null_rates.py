@@ -1,10 +1,11 @@
 """How often does a study of each design give a finding when there is nothing to find?
 
-    python benchmarks/null_rates.py [--cohorts 1000] [--designs plain age batch ...]
+    python benchmarks/null_rates.py [--cohorts 1000] [--designs plain age batch ...] [--populations]
 
 For each kind of feature, it prints the share of cohorts with any finding on an outcome that does
 nothing. Then one programme of five clusters is made to change, in a quarter as many cohorts, for
 the power. Beside each figure stands that of the supporting tests, judged by `q_outcome`.
+With --populations, the kinds are cell types, gates, absolute counts and marker levels.
 
 The exit status is 1 if a primary rate is over 7.5%. The real designs read CYTOTOPICS_DATA.
 """
@@ -19,9 +20,10 @@ import pandas as pd
 from cohort import DATA
 from single_tests import LEVEL, LIMIT
 from study_designs import CLUSTERS, LAYOUTS, RATIOS, draw_counts, grid, with_group
+from study_populations import draw_populations
 from threadpoolctl import threadpool_limits
 
-from cytotopics.features import study_features
+from cytotopics.features import POPULATION_KINDS, study_features
 from cytotopics.notices import notice
 from cytotopics.seeds import rng_for
 from cytotopics.stats.effect_table import effect_table, subject_of
@@ -32,7 +34,7 @@ from cytotopics.stats.visit_values import VisitValues
 from cytotopics.study.design import Design, Group, Survival
 from cytotopics.topics import TopicModel
 
-KINDS = ["topic", "cluster", "ratio"]
+KINDS = ["topic", "cluster", "ratio", *POPULATION_KINDS]
 MELANOMA_RATIOS = {"ratio": (["cluster3", "cluster5"], ["cluster6"])}
 
 
@@ -41,10 +43,12 @@ def fitted(counts, ratios, k=3):
     return study_features(TopicModel(k).fit_transform(common), counts, ratios)
 
 
-def simulated(name, rng, changed=()):
+def simulated(name, rng, changed=(), populations=False):
     """A design, its features with topics fitted afresh, and the outcomes to judge."""
     layout = LAYOUTS[name](rng)
-    return layout.design, fitted(draw_counts(rng, layout, changed), RATIOS), [layout.outcome]
+    counts = draw_counts(rng, layout, changed)
+    sets = draw_populations(rng, layout, counts, changed) if populations else fitted(counts, RATIOS)
+    return layout.design, sets, [layout.outcome]
 
 
 @cache
@@ -105,9 +109,10 @@ DESIGNS = {name: partial(simulated, name) for name in LAYOUTS} | REAL
 
 def findings(design, sets, outcomes, supporting=True):
     """By outcome and kind: whether anything passes, as primary and as supporting test."""
-    features = VisitValues.of(design, sets)
+    plain = [each for each in sets if each.about is None]
+    features = VisitValues.of(design, plain) if plain else None
     parts = list(primary_tests(design, sets, features))
-    if supporting:
+    if supporting and plain:
         parts += supporting_tests(StudyTests(design, False, 6, 0), features, notice("no_topics"))
     tests = effect_table(parts, KINDS, {})
     passes = (tests[["q_primary", "q_outcome"]] < LEVEL).set_axis(["primary", "supporting"], axis=1)
@@ -125,13 +130,17 @@ def main():
     parser.add_argument("--cohorts", type=int, default=1000)
     parser.add_argument("--designs", nargs="+", choices=DESIGNS, default=list(DESIGNS))
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--populations", action="store_true")
     options = parser.parse_args()
     over = 0
-    for name in options.designs:
-        table = {"null": rates(name, options.cohorts, options.seed)}
+    for name in (x for x in options.designs if not (options.populations and x in REAL)):
+        measure = partial(rates, name, seed=options.seed)
+        if options.populations:
+            measure = partial(measure, populations=True)
+        table = {"null": measure(options.cohorts)}
         over += int((table["null"]["primary"] > LIMIT).sum())
         if name not in REAL:
-            table["power"] = rates(name, options.cohorts // 4, options.seed, changed=CLUSTERS[:5])
+            table["power"] = measure(options.cohorts // 4, changed=CLUSTERS[:5])
         shown = pd.concat(table, axis=1).to_string(float_format="{:.1%}".format, sparsify=False)
         print(f"\n{name}, {options.cohorts} cohorts\n{shown}", flush=True)
     print(f"\n{over} rates are above {LIMIT:.1%}.")

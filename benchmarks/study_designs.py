@@ -165,6 +165,7 @@ LAYOUTS = {
     "three_a_group": partial(plain, sizes=(3, 3), fold=8.0),
     "unequal_yield": unequal_yield,
     "few_of_low_yield": partial(unequal_yield, sizes=(34, 6)),
+    "three_of_low_yield": partial(unequal_yield, sizes=(3, 3), cells=(20_000, 500)),
     "half_the_yield": partial(unequal_yield, cells=(2_000, 1_000)),
     "five_against_forty": partial(plain, sizes=(40, 5), fold=3.0),
     "three_levels": three_levels,

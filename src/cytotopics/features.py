@@ -6,6 +6,16 @@ from typing import Literal
 
 import pandas as pd
 
+# What is known of a population's feature, with the value for other features. `parent` is what a
+# share is taken of, and "" for all cells. `lineage` is the broadest type of a marker's population.
+# `spread` is how single cells differ on the scale of the test, and `breadth` the number of cells
+# that the feature describes.
+ABOUT = {
+    **dict.fromkeys(["population", "parent", "marker", "lineage", "mirror_of"], ""),
+    **dict.fromkeys(["spread", "breadth"], 1.0),
+}
+POPULATION_KINDS = ("cell_type", "gate", "absolute", "marker_level")
+
 
 @dataclass(frozen=True)
 class FeatureSet:
@@ -16,14 +26,18 @@ class FeatureSet:
 
     The primary test sees a "value" on its `scale`, and a "fraction" of `cells` as it is. A "count"
     is a fraction of counted cells, seen as a log. An "abundance" is a count whose features divide
-    up all the cells, and is measured against the typical one.
+    up all the cells, and is measured against the typical one. A "part" is a fraction of a parent
+    population's `cells`, seen as log odds. A "median" is one of so many `cells`.
+
+    A set that is `about` populations has primary tests alone. Its kind may have many sets, in each
+    of which all features have the same `cells`, and lack the same samples.
     """
 
     kind: str
     values: pd.DataFrame  # samples x features; samples may be absent, and values NaN
     scale: Literal["logit", "log", "linear"]  # of the mixed model
     unit: Literal["tenth", "doubling", "unit"]  # the step that a hazard ratio is given for
-    tested_as: Literal["value", "fraction", "count", "abundance"] = "value"
+    tested_as: Literal["value", "fraction", "count", "abundance", "part", "median"] = "value"
     cells: pd.Series | None = None  # by sample, unless the features are tested as values
     moderated: bool = False  # the features are many and alike, so their variances inform each other
     offset: float = 0.0  # added before a logarithm is taken
@@ -32,6 +46,8 @@ class FeatureSet:
     mirrored: bool = False  # there are two features, and the second is one minus the first
     listed: bool = False  # each patient's values are tabulated, for figures
     marked_by: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    about: pd.DataFrame | None = None  # features x ABOUT
+    per_volume: pd.Series | None = None  # by sample: `cells` per µL, as a factor in the values
 
 
 def study_features(
@@ -40,19 +56,22 @@ def study_features(
     ratios: Mapping[str, tuple[Sequence[str], Sequence[str]]] = {},
     top_clusters: Mapping[str, Sequence[str]] = {},
     neighbours: Mapping[str, pd.DataFrame] = {},
+    types: pd.DataFrame | None = None,
 ) -> list[FeatureSet]:
     """Topics, clusters, ratios and cell yield.
 
-    `ratios` gives the clusters above each line and those below it. `neighbours` holds θ of the
-    fits with one topic "fewer" and one "more", under the names of the topics that they match.
+    `ratios` gives the columns of `counts` or `types` above each line and those below it.
+    `neighbours` holds θ of the fits with one topic "fewer" and one "more", under the names of the
+    topics that they match.
     """
     cells = counts.astype(float).sum(axis=1)
     fractions = counts[cells > 0].astype(float).div(cells[cells > 0], axis=0)
     # One offset for all samples: an offset of each sample's own would turn yield into biology.
     half_cell = 0.5 / cells[cells > 0].median() if cells.any() else 0.5
     above, below = (pd.DataFrame(index=fractions.index) for _ in range(2))
+    terms = fractions if types is None else fractions.join(types.div(cells, axis=0))
     for name, sides in ratios.items():
-        above[name], below[name] = (sum(fractions[c] for c in dict.fromkeys(s)) for s in sides)
+        above[name], below[name] = (sum(terms[c] for c in dict.fromkeys(s)) for s in sides)
     topics = FeatureSet(
         "topic", theta, "logit", "tenth", "fraction", cells, offset=half_cell, decimals=14
     )

@@ -180,3 +180,8 @@ def crossed(trial, trial_folder, tmp_path_factory):
 @pytest.fixture(scope="session")
 def raw(small_results):
     return Page(open_results(small_results))
+
+
+@pytest.fixture(scope="session")
+def page_at():
+    return lambda folder: Page(open_results(folder))

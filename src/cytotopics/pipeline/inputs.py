@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from cytotopics.cells.clustering.annotations import Annotations, read_annotations
 from cytotopics.cells.copies import Copies, about_copies, find_copies
 from cytotopics.cells.labelling import ClusterNames
 from cytotopics.cells.plan import Plan, plan_steps
 from cytotopics.cells.step import Step
 from cytotopics.cells.steps import frozen_steps
-from cytotopics.errors import InputError, Problems, listing, suggestion
+from cytotopics.cells.types.step import TypeCells
+from cytotopics.errors import InputError, Problems, listing
 from cytotopics.notices import Notice, remark
+from cytotopics.pipeline.ratios import check_ratios, resolve_ratios
 from cytotopics.runner import fingerprints
 from cytotopics.runner.fingerprints import FileWatch
 from cytotopics.stats.cautions import about_design
@@ -153,7 +153,7 @@ def read_inputs(study: Study | str | os.PathLike[str], model: Model | None = Non
     copies: tuple[Copies, ...] = ()
     with problems.catch():
         if cohort.counts is not None:
-            check_ratios(study, cohort.counts.columns)
+            resolve_ratios(study.stats.ratios, {each: each for each in cohort.counts}, {})
             if "sample" in cohort.counts:
                 raise InputError("The counts have a cluster called 'sample'. Rename it.")
         elif study.cluster.annotations and not (study.counts or model):
@@ -168,6 +168,7 @@ def read_inputs(study: Study | str | os.PathLike[str], model: Model | None = Non
             plan = plan_steps(study, cohort, model.steps if model else (), problems)
         if plan:
             copies = find_copies(plan.samples, plan.panel)
+            _check_ratios(study, plan, annotations, model)
     problems.raise_any()
     notices = (
         *cohort.warnings,
@@ -179,20 +180,13 @@ def read_inputs(study: Study | str | os.PathLike[str], model: Model | None = Non
     return Inputs(study, cohort, plan, annotations, model, notices, watch, copies)
 
 
-def check_ratios(study: Study, clusters: pd.Index) -> None:
-    problems = Problems()
-    for name, sides in study.stats.ratios.items():
-        if not all(sides) or name in clusters or name.startswith("topic_"):
-            problems.add(
-                f"[stats] ratios: '{name}' needs a name of its own, and at least one cluster "
-                "above the line and one below."
-            )
-        for cluster in (cluster for side in sides for cluster in side if cluster not in clusters):
-            problems.add(
-                f"[stats] ratios: '{name}' uses '{cluster}', which is not a cluster. "
-                f"{suggestion(cluster, clusters)}"
-            )
-    problems.raise_any()
+def _check_ratios(
+    study: Study, plan: Plan, annotations: Annotations | None, model: Model | None
+) -> None:
+    """As far as can be known before the cells are clustered."""
+    types = [name for step in plan.steps if isinstance(step, TypeCells) for name in step.possible]
+    named = annotations or (model and model.names)
+    check_ratios(study.stats.ratios, named.names.values() if named else (), types)
 
 
 def _idle_settings(study: Study, model: Model | None) -> list[str]:

@@ -1,9 +1,12 @@
-"""The stats stage: test topics, clusters and ratios against time and the outcomes."""
+"""The stats stage: test topics, clusters, ratios and populations against time and the outcomes."""
 
 from functools import partial
 
 from cytotopics.features import study_features
-from cytotopics.pipeline.inputs import Context, check_ratios
+from cytotopics.notices import notice
+from cytotopics.pipeline.inputs import Context
+from cytotopics.pipeline.ratios import resolve_ratios
+from cytotopics.pipeline.tested_populations import READS, cell_types, population_sets
 from cytotopics.runner import fingerprints
 from cytotopics.runner.cache import Stage
 from cytotopics.runner.work import Work
@@ -12,18 +15,24 @@ from cytotopics.stats.effect_table import NEIGHBOURS, packed_codes
 from cytotopics.stats.limits import require_testable
 from cytotopics.store.writer import Writer
 from cytotopics.study.design import Design, Group
+from cytotopics.tables.values import fold
 from cytotopics.topics import stratify
 from cytotopics.topics.summaries import TOP_CLUSTERS, enriched_clusters
 from cytotopics.wording.explanations import explain, in_words
 
 
 def stage(context: Context) -> Stage:
-    so_far = context.so_far
-    design = context.inputs.cohort.design.of(so_far.table("counts")["sample"])
+    so_far, inputs = context.so_far, context.inputs
+    design = inputs.cohort.design.of(so_far.table("counts")["sample"])
     earlier = so_far.fingerprint(
-        "counts", "sample_topics", "topic_clusters", *(f"topics_{side}" for side in NEIGHBOURS)
+        *READS,
+        "clusters",
+        "counts",
+        "sample_topics",
+        "topic_clusters",
+        *(f"topics_{side}" for side in NEIGHBOURS),
     )
-    depends_on = (earlier, design, context.inputs.study.stats, context.seed)
+    depends_on = (earlier, design, inputs.cohort.concentration, inputs.study.stats, context.seed)
     version = fingerprints.of_source(
         "stats",
         "study",
@@ -31,15 +40,22 @@ def stage(context: Context) -> Stage:
         "wording",
         "features.py",
         "effects.py",
+        "pipeline/ratios.py",
         "pipeline/stats_stage.py",
+        "pipeline/tested_populations.py",
     )
     return Stage("stats", depends_on, partial(_test, context, design), version=version)
 
 
 def _test(context: Context, design: Design, work: Work, out: Writer) -> None:
     so_far, settings = context.so_far, context.inputs.study.stats
-    counts, theta = so_far.clusters().counts, so_far.table("sample_topics").set_index("sample")
-    check_ratios(context.inputs.study, counts.columns)
+    clusters, types = so_far.clusters(), cell_types(so_far)
+    counts, theta = clusters.counts, so_far.table("sample_topics").set_index("sample")
+    ratios = resolve_ratios(settings.ratios, clusters.names, types.parents if types else {})
+    named = context.inputs.annotations.names.values() if context.inputs.annotations else ()
+    for name, (above, below) in ratios.items():
+        if both := [x for x in above + below if x not in counts and fold(x) in map(fold, named)]:
+            out.notices.append(notice("ratio_of_types", name=name, types=both))
     require_testable(design, theta.shape[1] + counts.shape[1])
     by_topic = so_far.table("topic_clusters").groupby("topic")
     top_clusters = {topic: enriched_clusters(rows)[:TOP_CLUSTERS] for topic, rows in by_topic}
@@ -48,14 +64,18 @@ def _test(context: Context, design: Design, work: Work, out: Writer) -> None:
         for side in NEIGHBOURS
         if so_far.has(f"topics_{side}")
     }
-    features = study_features(theta, counts, settings.ratios, top_clusters, neighbours)
+    features = study_features(
+        theta, counts, ratios, top_clusters, neighbours, types and types.counts
+    )
+    features += population_sets(context.inputs, so_far)
     options = settings.model_dump(exclude={"covariates", "ratios", "interactions"})
     found = run_tests(design, features, **options, seed=context.seed, progress=work.progress)
     out.table("tests", in_words(found.tests))
     out.detail("test_codes", packed_codes(found.tests))
     for name in ("patient_groups", "relative_effects", "patient_values", "kaplan_meier"):
         out.table(name, getattr(found, name))
-    out.detail("patient_tree", found.patient_tree)
+    for name in ("patient_tree", "leading_values", "leading_curves"):
+        out.detail(name, getattr(found, name))
     groups = {
         each.name: each.values
         for each in design.outcomes
@@ -65,5 +85,5 @@ def _test(context: Context, design: Design, work: Work, out: Writer) -> None:
         scores = stratify(theta, counts, design.samples["patient"], groups, context.seed)
     out.table("stratification", scores.assign(note=scores["note"].map(explain)))
     found.summary["patient_groups"]["reason"] = explain([found.groups_reason])
-    out.summary["stats"] = found.summary
+    out.summary["stats"] = found.summary | {"ratios": {k: list(v) for k, v in ratios.items()}}
     out.notices += found.notices

@@ -27,6 +27,7 @@ _TESTS = {
     "cox": "Cox model",
     "chi_squared": "χ² or Fisher",
 }
+_KINDS = {"yield": "Cell yield", "staining": "Staining", "absolute": "Absolute counts"}
 _TERMS = {
     "time": "between visits",
     "paired": "paired change",
@@ -48,13 +49,16 @@ def no_outcome(run: RunData) -> str:
 def all_tests(run: RunData) -> dict[str, Any] | None:
     """By column. A column of text is its distinct `names`, and each row's place among them.
 
-    Of more than `MOST_ROWS` rows, the clusters' supporting rows with the largest p are left
-    out. Primary rows come first.
+    Of more than `MOST_ROWS` rows, those of clusters and populations with the largest p are left
+    out, supporting rows first. Primary rows come first.
     """
     if not run.has("tests"):
         return None
     every = run.tests
-    priority = every["p"].fillna(2).where(every["kind"] == "cluster", -1) - 4 * every["primary"]
+    is_many = (every["kind"] == "cluster") | (every["population"] != "")
+    priority = (every["p"].fillna(2) + 4 * ~every["primary"]).where(
+        is_many, -1 * every["primary"] - 1
+    )
     tests = every.loc[priority.sort_values(kind="stable").index[:MOST_ROWS].sort_values()]
     tests = tests.sort_values("primary", ascending=False, kind="stable")
     words = {name: pd.factorize(pd.Series(column)) for name, column in _words(run, tests).items()}
@@ -83,7 +87,8 @@ def _words(run: RunData, tests: pd.DataFrame) -> dict[str, Any]:
     # With one visit, the mixed model has nothing to mix.
     names = tests["test"].map(_TESTS | ({} if legend.visits[1:] else {"mixed": "Regression"}))
     names = names.mask(tests["prior_df"] > 0, "Moderated t-test")
-    notes = [explain(note, topic=spelled(of)) for note, of in tests[["note", "mirror_of"]].values]
+    mirrored = map(legend.feature_name, tests["kind"], tests["mirror_of"])
+    notes = [explain(note, topic=of) for note, of in zip(tests["note"], mirrored, strict=True)]
     effects = map(_measured, tests["effect"], tests["kind"], tests["scale"], tests["unit"])
     result = np.select(
         [tests["p"].isna(), ~tests["primary"], tests["q_primary"] < LEVEL],
@@ -98,9 +103,7 @@ def _words(run: RunData, tests: pd.DataFrame) -> dict[str, Any]:
     asks = asks.mask(is_primary, asks + ": " + tests["question"].str.replace("_", " "))
     return {
         "feature": map(legend.feature_name, tests["kind"], tests["feature"]),
-        "kind": [
-            "Cell yield" if kind == "yield" else f"{spelled(kind)}s" for kind in tests["kind"]
-        ],
+        "kind": [_KINDS.get(kind, f"{spelled(kind)}s") for kind in tests["kind"]],
         "against": tests["outcome"].mask(about_time | (tests["outcome"] == ""), no_outcome(run)),
         "test": names,
         "term": asks + beside + (", " + tests["condition"]).where(tests["condition"] != "", ""),

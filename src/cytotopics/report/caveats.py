@@ -6,11 +6,16 @@ from itertools import chain
 import pandas as pd
 
 from cytotopics.effects import LEVEL
+from cytotopics.report.population_words import is_median
 from cytotopics.report.run_data import RunData
 from cytotopics.report.sentences import medians_disagree, visit_name
 from cytotopics.topics.selection import STABLE_FROM
 from cytotopics.topics.summaries import TOP_CLUSTERS, enriched_clusters
+from cytotopics.wording.explanations import explain
 from cytotopics.wording.words import quoted, stated
+
+STAINING = ("staining_differs", "moves_everywhere")
+SLIGHT = 0.1  # of the spread of single cells
 
 
 def caveats(run: RunData, row: pd.Series) -> Iterator[str]:
@@ -19,6 +24,9 @@ def caveats(run: RunData, row: pd.Series) -> Iterator[str]:
     if row["kind"] == "topic" and row["feature"] in unstable_topics(run):
         yield "This topic is not stable when patients are resampled."
     yield from _confined(run, row)
+    yield from staining_doubts(run, row)
+    if is_median(row) and row["test"] == "linear" and row["size"] < SLIGHT:
+        yield "The shift may be slight, against how much single cells differ."
     if medians_disagree(row):
         yield "The plain medians point the other way, so this rests on the model."
     if row["question"] == "change" and _differed_at_first(run, row):
@@ -37,14 +45,22 @@ def caveats(run: RunData, row: pd.Series) -> Iterator[str]:
         yield f"The number of cells in a sample also differs {subject}."
 
 
+def staining_doubts(run: RunData, row: pd.Series) -> Iterator[str]:
+    yield from (explain([each]) for each in row["note"] if each.kind in STAINING)
+    dead = (x for x in run.results.record["notices"] if x["kind"].startswith("dead_in_"))
+    if any(row["marker"] in each["facts"]["markers"] for each in dead):
+        yield f"Some samples have no signal for {row['marker']}; check that its stain did not fail."
+
+
 def _confined(run: RunData, row: pd.Series) -> Iterator[str]:
     """The clusters of one sample, patient or batch that the feature rests on."""
-    kind, feature, clusters = row["kind"], row["feature"], [row["feature"]]
+    kind, feature, clusters = row["kind"], row["feature"], [row["population"] or row["feature"]]
     if kind == "topic":
         rows = run["topic_clusters"]
         clusters = enriched_clusters(rows[rows["topic"] == feature])[:TOP_CLUSTERS]
     elif kind == "ratio":
-        clusters = list(chain(*run.settings["stats"]["ratios"][feature]))
+        ratios = run.summary["stats"].get("ratios", run.settings["stats"]["ratios"])
+        clusters = list(chain(*ratios[feature]))
     notices = run.results.record["notices"]
     for facts in (each["facts"] for each in notices if each["kind"] == "confined_cluster"):
         for cluster in (each for each in facts["clusters"] if each in clusters):

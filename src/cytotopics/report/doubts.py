@@ -61,7 +61,8 @@ def _about_results(run: RunData, subjects: list[Subject], warnings: list[str]) -
     if run.projected and not can_flag_poor_fits(run):
         yield "The model was fitted on too few patients to tell whether it fits a new sample."
     yield from warnings
-    made, missing = sum(len(x.tested) for x in subjects), sum(x.not_computed for x in subjects)
+    made = sum((x.tested["population"] == "").sum() for x in subjects)
+    missing = sum(x.not_computed for x in subjects)
     if missing:
         yield (
             f"{missing:,} of {counted(made + missing, 'primary test')} could not be computed. "

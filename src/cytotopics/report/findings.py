@@ -5,16 +5,27 @@ from dataclasses import dataclass
 import pandas as pd
 
 from cytotopics.effects import LEVEL
+from cytotopics.features import POPULATION_KINDS
 from cytotopics.notices import Notice
 from cytotopics.report import sentences
-from cytotopics.report.caveats import caveats
+from cytotopics.report.caveats import STAINING, caveats
 from cytotopics.report.run_data import RunData
 from cytotopics.report.sentences import visit_name
+from cytotopics.stats.leading import MOST_LEADING, told
 from cytotopics.wording.explanations import explain
 from cytotopics.wording.warnings import asked
 from cytotopics.wording.words import counted, p_value, quoted, sentence, series
 
-KINDS = {"topic": "topics", "ratio": "ratios", "cluster": "single clusters"}
+KINDS = {
+    "topic": "topics",
+    "ratio": "ratios",
+    "cell_type": "cell types",
+    "gate": "gates",
+    "absolute": "absolute counts",
+    "marker_level": "marker levels",
+    "cluster": "single clusters",
+}
+MOST_TOLD = 30  # findings on populations, of one kind and on one subject
 # These stand elsewhere: as a caveat, once above all the clusters, or in the methods.
 _SAID_ELSEWHERE = (
     "yield_differs_too",
@@ -23,17 +34,19 @@ _SAID_ELSEWHERE = (
     "few_clusters",
     "capped_df",
     "thinned",
+    *STAINING,
 )
 
 
 @dataclass(frozen=True)
 class Finding:
-    """A primary `row` of tests.csv that passes, in words."""
+    """A primary `row` of tests.csv that passes, in words. `beside` has those told under it."""
 
     row: pd.Series
     colour: str
     headline: str
     numbers: str
+    beside: str
     caveats: list[str]
 
 
@@ -61,6 +74,12 @@ class Subject:
     def of_kind(self, kind: str) -> list[Finding]:
         return [each for each in self.findings if each.row["kind"] == kind]
 
+    def in_view(self, kind: str) -> int:
+        """How many findings of a kind stand open. The others are folded away."""
+        found = len(self.of_kind(kind))
+        is_long = kind in POPULATION_KINDS or (kind == "cluster" and found > MOST_LEADING + 1)
+        return min(found, MOST_LEADING) if is_long else found
+
 
 def subjects(run: RunData) -> list[Subject]:
     if not run.has("tests"):
@@ -68,6 +87,13 @@ def subjects(run: RunData) -> list[Subject]:
     tests = run.tests
     tests = tests[tests["primary"] & (tests["mirror_of"] == "") & tests["kind"].isin(KINDS)]
     return [_subject(run, str(name), rows) for name, rows in tests.groupby("outcome", sort=False)]
+
+
+def borderline(subject: Subject) -> list[str]:
+    """The kinds on populations whose findings would all go if q allowed for every kind searched."""
+    lowest = subject.tested.groupby("kind", sort=False)["q_primary"].min()
+    weak = lowest[(lowest < LEVEL) & (lowest * len(lowest) >= LEVEL)]
+    return [kind for kind in POPULATION_KINDS if kind in weak]
 
 
 def searched(subjects: list[Subject]) -> str:
@@ -92,10 +118,30 @@ def searched(subjects: list[Subject]) -> str:
     )
 
 
+def on_populations(subjects: list[Subject]) -> str:
+    """How to read the findings on populations."""
+    found = {each.row["kind"] for subject in subjects for each in subject.findings}
+    notes = {
+        "A population's share is of its parent, so it also rises when its siblings fall.": {
+            "cell_type",
+            "gate",
+        },
+        "A marker's level is its median over a population's cells. It depends on the staining too, "
+        "so compare only samples that were stained together, or name their batch.": {
+            "marker_level"
+        },
+        "Findings that are one fact are told once, under the broadest population that shows it "
+        "nearly as strongly as any.": set(POPULATION_KINDS),
+    }
+    return " ".join(text for text, kinds in notes.items() if kinds & found)
+
+
 def _subject(run: RunData, outcome: str, rows: pd.DataFrame) -> Subject:
     tested = rows[rows["p"].notna()]
     passing = tested[tested["q_primary"] < LEVEL]
-    findings = [_finding(run, row) for _, row in _in_order(run, passing).iterrows()]
+    plain = _in_order(run, passing[passing["population"] == ""])
+    shown = pd.concat([plain, told(passing).groupby("kind").head(MOST_TOLD)])
+    findings = [_finding(run, row, passing) for _, row in shown.iterrows()]
     untested = {
         str(question): f"Not tested: {asked(outcome, str(question))}. {_commonest_reason(own)}"
         for question, own in rows.groupby("question", sort=False)
@@ -109,9 +155,9 @@ def _subject(run: RunData, outcome: str, rows: pd.DataFrame) -> Subject:
     is_pair = (rows["question"] == "interaction").any()
     title = f"{'Interaction' if is_pair else 'Outcome'}: {outcome}" if outcome else within(run)
     about = _about(run, outcome) if outcome and not is_pair else ""
-    return Subject(
-        outcome, title, about, tested, len(rows) - len(tested), untested, verdicts, findings
-    )
+    # Many populations are too rare to test in any study. Their verdicts count them.
+    missing = int((rows["p"].isna() & (rows["population"] == "")).sum())
+    return Subject(outcome, title, about, tested, missing, untested, verdicts, findings)
 
 
 def _in_order(run: RunData, passing: pd.DataFrame) -> pd.DataFrame:
@@ -126,15 +172,21 @@ def within(run: RunData) -> str:
     return f"Change between {series(name for name, levels in parts.items() if len(levels) > 1)}"
 
 
-def _finding(run: RunData, row: pd.Series) -> Finding:
+def _finding(run: RunData, row: pd.Series, passing: pd.DataFrame) -> Finding:
     # Thinning is a precaution, taken on slight evidence. It is news only where yield does differ.
     elsewhere = set(_SAID_ELSEWHERE) - ({"thinned"} if row["yield_differs"] else set())
     remarks = explain(each for each in row["note"] if each.kind not in elsewhere)
+    beside = ""
+    if row["population"]:
+        same = ["kind", "question", "told_under"]
+        others = passing[(passing[same] == row[same]).all(axis=1)].drop(row.name)
+        beside = sentences.told_with(run, row, others.sort_values("size", ascending=False))
     return Finding(
         row,
         run.legend.feature_colour(row["kind"], row["feature"]),
         sentences.headline(run, row),
-        f"{sentences.numbers(row)} {remarks}".strip(),
+        f"{sentences.numbers(run, row)} {remarks}".strip(),
+        beside,
         list(caveats(run, row)),
     )
 
@@ -189,15 +241,22 @@ def _verdict(run: RunData, kind: str, rows: pd.DataFrame) -> str:
         silent = tested[~tested["question"].isin(passing["question"])].drop_duplicates("question")
         questions = series(map(asked, silent["outcome"], silent["question"]), last="or")
         return questions and f"No topic passes the test of {questions}."
-    if kind != "cluster":
+    if kind == "ratio":
         return ""
     found, of = passing["feature"].nunique(), tested["feature"].nunique()
     left = rows["feature"].nunique() - of
     rest = f"; {left:,} more could not be tested" * bool(left)
-    text = f"Single clusters: {found:,} of {of:,} pass{'es' * (found == 1)}{rest}."
+    text = f"{KINDS[kind].capitalize()}: {found:,} of {of:,} pass{'es' * (found == 1)}{rest}."
+    if kind != "cluster":
+        return text + f" The {MOST_TOLD} largest findings follow." * (
+            len(told(passing)) > MOST_TOLD
+        )
     for question, own in passing.groupby("question", sort=False):
         why = explain(x for x in own["note"].iloc[0] if x.kind in ("no_majority", "few_clusters"))
         if why and tested["question"].nunique() > 1:
             why = f"For {asked(own['outcome'].iloc[0], str(question))}: {why[0].lower()}{why[1:]}"
         text += why and f" {why}"
-    return f"{text} Only absolute counts can show a change in the number of cells."
+    counted_too = run.summary["stats"]["passing"].get("absolute") is not None
+    return text + " Only absolute counts can show a change in the number of cells." * (
+        not counted_too
+    )

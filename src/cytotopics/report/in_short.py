@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from cytotopics.report.findings import Subject
+from cytotopics.features import POPULATION_KINDS
+from cytotopics.report.caveats import staining_doubts
+from cytotopics.report.findings import KINDS, Subject, borderline
 from cytotopics.report.legend import Legend
 from cytotopics.report.run_data import RunData
 from cytotopics.wording.warnings import asked
@@ -28,7 +30,7 @@ def in_short(run: RunData, subjects: list[Subject]) -> Iterator[str]:
     if not subjects:
         yield "With one visit and no outcomes, this study has nothing to test."
     for subject in (each for each in subjects if each.findings):
-        found = pd.DataFrame([each.row for each in subject.findings])
+        found = pd.DataFrame([each.row for each in subject.findings]).query("population == ''")
         for question in subject.tested["question"].unique():
             if not (rows := found[found["question"] == question]).empty:
                 names, several = _names(run.legend, rows)
@@ -36,6 +38,7 @@ def in_short(run: RunData, subjects: list[Subject]) -> Iterator[str]:
                 yield sentence(
                     _CLAIMS[question].format(names=names, verb=verb, outcome=subject.outcome)
                 )
+        yield from _of_populations(run, subject)
     tested = [each for each in subjects if "topic" in set(each.tested["kind"])]
     without = [each for each in tested if not each.of_kind("topic")]
     for subject in (each for each in without if not each.outcome):
@@ -54,6 +57,28 @@ def in_short(run: RunData, subjects: list[Subject]) -> Iterator[str]:
         yield f"This study could not test {series(untested, len(untested), 'or')}."
     if len(run.legend.topics) == 1 and subjects:
         yield "There is only one topic, so the topics could not be tested."
+
+
+def _of_populations(run: RunData, subject: Subject) -> Iterator[str]:
+    """The largest finding of each kind. Those of borderline kinds share a sentence that says so."""
+    weak, doubted = borderline(subject), []
+    for kind in POPULATION_KINDS:
+        if found := subject.of_kind(kind):
+            row, text = found[0].row, found[0].headline.removesuffix(".")
+            if row["test"] == "cox_per_sd":
+                text += f" ({subject.outcome})"
+            text += ", which may come from staining" * any(staining_doubts(run, row))
+            if kind in weak:
+                doubted.append(text[0].lower() + text[1:])
+            else:
+                more = f" See below for {counted(len(found) - 1, 'more finding')} on {KINDS[kind]}."
+                yield f"{text}.{more * (len(found) > 1)}"
+    if doubted:
+        kinds = subject.tested["kind"].nunique()
+        yield (
+            f"On weaker evidence, {'; and '.join(doubted)}. That would not pass if q also allowed "
+            f"for the {kinds} kinds of feature that were searched."
+        )
 
 
 def _names(legend: Legend, rows: pd.DataFrame) -> tuple[str, bool]:

@@ -93,9 +93,11 @@ class Legend:
 
     def feature_name(self, kind: str, feature: str) -> str:
         """A user's cluster or ratio may be called anything, so it is the `kind` that decides."""
-        if kind == "cluster":
+        if kind == "cluster" or (kind == "absolute" and feature in self._clusters):
             return self.cluster_name(feature)
-        return spelled(feature) if kind in ("topic", "patient_group", "yield") else feature
+        return (
+            spelled(feature) if kind in ("topic", "patient_group", "yield", "staining") else feature
+        )
 
     def feature_colour(self, kind: str, feature: str) -> str:
         colours = {"topic": self.topic_colour, "cluster": self.cluster_colour}

@@ -78,6 +78,8 @@ def build_page(results: Stored, pictures: Sequence[Picture]) -> str:
         topics=list(introduction.topics(run)),
         subjects=subjects,
         searched=findings.searched(subjects),
+        on_populations=findings.on_populations(subjects),
+        kinds=findings.KINDS,
         by_visit=page_tables.visits_table(run),
         doubts=cautions,
         cautions=sum(map(len, cautions.values())),

@@ -8,7 +8,8 @@ from cytotopics.report.findings import KINDS
 from cytotopics.report.run_data import RunData
 from cytotopics.report.sentences import visit_name
 from cytotopics.stats.primary.counting import TIED_BELOW
-from cytotopics.wording.words import series
+from cytotopics.stats.primary.scales import FEWEST_IN_PARENT
+from cytotopics.wording.words import quoted, series
 
 _SCALES = {
     ("topic", "fraction"): "Topic weights were not transformed.",
@@ -20,6 +21,20 @@ _SCALES = {
     ("cluster", "share"): (
         "Where no clear majority of common clusters was unchanged, they were tested as log shares."
     ),
+    ("cell_type", "odds"): (
+        "Cell types were tested as log odds within their parent type, the broadest within all "
+        "typed cells."
+    ),
+    ("gate", "odds"): "Gates on stained markers were tested as log odds within their parent gate.",
+    ("absolute", "number"): (
+        "Absolute counts (each population's share times the sample's cells per µL) were tested "
+        "as logs."
+    ),
+    ("marker_level", "level"): (
+        "Marker levels were tested as each sample's median, on the transformed scale, within a "
+        "population; lineage markers, and medians of markers that few of its cells had, were not."
+    ),
+    ("marker_level", "odds"): "The share of positive cells in a population was tested as log odds.",
 }
 _SHAPES = {
     "trend": "Ordered outcomes were tested for a linear trend over their levels.",
@@ -46,8 +61,19 @@ def primary_methods(run: RunData) -> Iterator[str]:
         )
     used = {(kind, x.facts["on"]) for kind, x in zip(tests["kind"], tests["effect"], strict=True)}
     yield from (text for scale, text in _SCALES.items() if scale in used)
+    if {"odds", "level"} & {on for _, on in used}:
+        yield f"A share of a population, or a level in it, needed {FEWEST_IN_PARENT} of its cells."
+    if (linear["population"] != "").any():
+        yield (
+            "For populations, a patient's weight was one over the sum of the variance from "
+            "sampling cells and the feature's own variance between patients (Paule–Mandel "
+            "estimate, Knapp–Hartung test)."
+        )
     shapes = {each["shape"] for effect in tests["effect"] for each in effect.facts["contrasts"]}
     yield from (text for shape, text in _SHAPES.items() if shape in shapes)
+    for name, sides in run.summary["stats"].get("ratios", {}).items():
+        above, below = (" + ".join(map(run.legend.cluster_tag, side)) for side in sides)
+        yield f"The ratio {quoted(name)} was the cells of {above} over those of {below}."
     if pairs := series(tests["outcome"][tests["question"] == "interaction"].unique(), 100):
         yield f"Interactions ({pairs}) were tested as product terms, beside both main effects."
     if any(each.kind == "thinned" for notes in tests["note"] for each in notes):

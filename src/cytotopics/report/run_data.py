@@ -1,14 +1,17 @@
 """The results as the page and the figures read them: each table once, and a few views of them."""
 
+from collections.abc import Collection
 from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
 from cytotopics.cells.types.step import TypeCells
+from cytotopics.features import POPULATION_KINDS
 from cytotopics.report.found_types import FoundTypes
 from cytotopics.report.legend import Legend, in_order, spelled
 from cytotopics.stats.effect_table import COLUMNS, with_codes
+from cytotopics.stats.leading import leading
 from cytotopics.store.stored import Stored
 
 _BY_CONDITION = ("samples", "patient_values", "kaplan_meier")
@@ -114,9 +117,12 @@ class RunData:
         """The name of the scale that a marker was transformed to."""
         return self["panel"].set_index("marker")["transform"][marker]
 
-    def values(self, feature: str) -> pd.DataFrame:
-        """What was tested of a topic or ratio, patients by occasions."""
-        rows = self["patient_values"][self["patient_values"]["feature"] == feature]
+    def values(self, kind: str, feature: str) -> pd.DataFrame:
+        """What was tested of a topic, a ratio or a leading finding, patients by occasions."""
+        rows = self["patient_values"]
+        if kind in POPULATION_KINDS:
+            rows = self["leading_values"][self["leading_values"]["kind"] == kind]
+        rows = rows[rows["feature"] == feature]
         table = self._with_occasion(rows).pivot(index="patient", columns="occasion", values="value")
         return table.reindex(columns=self.legend.occasions)
 
@@ -127,15 +133,21 @@ class RunData:
 
     def primary(self, kind: str, feature: str, outcome: str) -> pd.DataFrame:
         """A feature's primary rows on an outcome, by question. Older folders have none."""
-        rows = self.primaries(outcome)
-        return rows[(rows["kind"] == kind) & (rows["feature"] == feature)].set_index("question")
+        rows = self.primaries(outcome, [kind])
+        return rows[rows["feature"] == feature].set_index("question")
 
-    def primaries(self, outcome: str) -> pd.DataFrame:
-        """The primary rows of the topics and ratios on an outcome."""
-        return self._primary[self._primary["outcome"] == outcome]
+    def primaries(self, outcome: str, kinds: Collection[str] = ("topic", "ratio")) -> pd.DataFrame:
+        rows = self._primary
+        return rows[(rows["outcome"] == outcome) & rows["kind"].isin(kinds)]
+
+    def leading(self, outcome: str) -> list[tuple[str, str]]:
+        """The kind and feature of each leading finding on populations."""
+        rows = leading(self.primaries(outcome, POPULATION_KINDS))
+        found = dict.fromkeys(zip(rows["kind"], rows["feature"], strict=True))
+        return sorted(found, key=lambda each: POPULATION_KINDS.index(each[0]))
 
     @cached_property
     def _primary(self) -> pd.DataFrame:
         if not self.has("tests") or not self["tests"]["term"].eq("primary").any():
             return pd.DataFrame(columns=COLUMNS)
-        return self.tests[self.tests["primary"] & self.tests["kind"].isin(["topic", "ratio"])]
+        return self.tests[self.tests["primary"]]

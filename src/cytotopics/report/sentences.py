@@ -4,6 +4,7 @@ import re
 
 import pandas as pd
 
+from cytotopics.report.population_words import cells_of, is_median, measure_of, scale_name
 from cytotopics.report.run_data import RunData
 from cytotopics.wording.explanations import step_of
 from cytotopics.wording.words import counted, number, percent, quoted, sentence, series, stated
@@ -11,12 +12,14 @@ from cytotopics.wording.words import counted, number, percent, quoted, sentence,
 Contrast = dict[str, str]
 
 _RELATIVE = "relative to the typical cluster"
-_FOLDS = ("typical", "share", "fold")  # the scales that are logs
+_MOST_BESIDE = 5
+_FOLDS = ("typical", "share", "fold", "odds", "number")  # the scales that are logs
 
 
 def headline(run: RunData, row: pd.Series) -> str:
     name = run.legend.feature_name(row["kind"], row["feature"])
     name = name if row["kind"] == "topic" else f"the {row['kind']} {quoted(name)}"
+    name = f"the {measure_of(run, row)}" if row["population"] else name
     facts, way = row["effect"].facts, row["direction"]
     contrasts = facts["contrasts"]
     if row["test"] == "cox_per_sd":
@@ -46,7 +49,8 @@ def headline(run: RunData, row: pd.Series) -> str:
 def _of_hazard(row: pd.Series, name: str, contrasts: list[Contrast]) -> str:
     on = row["effect"].facts["on"]
     amount = {"share": "a larger share", "fold": "a higher value"}.get(on, "more")
-    parts = [f"{amount} of {name}", _at_visit(row["visit"]), _in_condition(row["condition"])]
+    what = f"a higher {name.removeprefix('the ')}" if row["population"] else f"{amount} of {name}"
+    parts = [what, _at_visit(row["visit"]), _in_condition(row["condition"])]
     more = " ".join(filter(None, parts)) + f", {_RELATIVE}," * (on == "typical")
     if contrasts:
         return f"the hazard ratio for {more} was {row['direction']} {_between(contrasts[0])}"
@@ -102,9 +106,32 @@ def _in_condition(condition: str) -> str:
     return condition and f"in {quoted(condition)}"
 
 
-def numbers(row: pd.Series) -> str:
+def numbers(run: RunData, row: pd.Series) -> str:
     """The effect and its interval, the values behind it, and the test."""
-    return " ".join(filter(None, [_effect(row), _share(row), _medians(row), _test(row)]))
+    return " ".join(filter(None, [_effect(run, row), _share(row), _medians(row), _test(row)]))
+
+
+def told_with(run: RunData, row: pd.Series, others: pd.DataFrame) -> str:
+    """The findings that are told under this one, and its population's complement."""
+    kind, tests, parts = row["kind"], run.tests, []
+    for rest in tests["population"][
+        (tests["mirror_of"] == row["feature"]) & (tests["kind"] == kind)
+    ][:1]:
+        parts.append(f"The rest are {cells_of(run, kind, rest)}, for which the reverse holds.")
+    leads = {True: "The same holds for", False: "The reverse holds for"}
+    for same, lead in leads.items():
+        rows = others[(others["direction"] == row["direction"]) == same]
+        if named := series((_briefly(run, each) for _, each in rows.iterrows()), _MOST_BESIDE):
+            parts.append(f"{lead} {named}.")
+    return " ".join(parts)
+
+
+def _briefly(run: RunData, row: pd.Series) -> str:
+    name = cells_of(run, row["kind"], row["population"])
+    if row["marker"]:
+        name = f"{row['marker']}{'' if is_median(row) else '+'} in {name}"
+    ends, signed, _ = _ends(run, row)
+    return f"{name} ({_measure(row)} {number(ends.iloc[0], 2, signed)})"
 
 
 def _measure(row: pd.Series) -> str:
@@ -113,6 +140,8 @@ def _measure(row: pd.Series) -> str:
     inner = facts["contrasts"][:-1]
     if row["test"] == "cox_per_sd":
         return "ratio of hazard ratios" if facts["contrasts"] else "hazard ratio"
+    if facts["on"] == "odds":
+        return "ratio of odds ratios" if inner else "odds ratio"
     if facts["on"] in _FOLDS:
         return "ratio of fold changes" if inner else "fold change"
     if not inner:
@@ -120,17 +149,22 @@ def _measure(row: pd.Series) -> str:
     return "difference of differences" if inner[0]["role"] == "outcome" else "difference in change"
 
 
-def _effect(row: pd.Series) -> str:
-    facts, ends = row["effect"].facts, row[["estimate", "low", "high"]]
-    label, unit, signed = _measure(row), "", False
+def _ends(run: RunData, row: pd.Series) -> tuple[pd.Series, bool, str]:
+    """The estimate and its interval as they are shown, whether they have a sign, and the unit."""
+    on, ends = row["effect"].facts["on"], row[["estimate", "low", "high"]]
+    if row["test"] == "cox_per_sd":
+        return ends, False, ""
+    if on in _FOLDS:
+        return 2.0**ends, False, ""
+    if on == "fraction":
+        return 100 * ends, True, " percentage points"
+    return ends, True, f" on the {scale_name(run, row['marker'])} scale" if on == "level" else ""
+
+
+def _effect(run: RunData, row: pd.Series) -> str:
+    facts, label, (ends, signed, unit) = row["effect"].facts, _measure(row), _ends(run, row)
     if row["test"] == "cox_per_sd":
         label += " per standard deviation" + " on a log scale" * (facts["on"] in _FOLDS)
-    elif facts["on"] in _FOLDS:
-        ends = 2.0**ends
-    else:
-        signed = True
-        if facts["on"] == "fraction":
-            ends, unit = 100 * ends, " percentage points"
     steps = " and ".join(step_of(each) for each in facts["contrasts"] if each["shape"] != "pair")
     estimate, low, high = (number(each, signed=signed) for each in ends)
     return sentence(f"{label}{steps and f', {steps}'}: {estimate}{unit} (95% CI {low} to {high})")
@@ -148,17 +182,19 @@ def _medians(row: pd.Series) -> str:
     if medians.isna().any():
         return ""
     *inner, outer = row["effect"].facts["contrasts"]
-    is_share = row["kind"] in ("topic", "cluster")
+    on = row["effect"].facts["on"]
+    is_share = row["kind"] in ("topic", "cluster") or on == "odds"
 
     def shown(value: float) -> str:
         if not is_share:
-            return number(value, signed=bool(inner))
+            return number(value, signed=bool(inner)) + " per µL" * (on == "number")
         return f"{number(100 * value, 2, signed=True)} points" if inner else percent(value)
 
     sides = zip(medians, ("reference", "other"), row["effect"].facts["sizes"], strict=True)
     parts = " and ".join(f"{shown(x)} {_at(outer, side)} (n\xa0=\xa0{n:,})" for x, side, n in sides)
     verb = "was" if not inner else "differed by" if inner[0]["role"] == "outcome" else "moved by"
-    return f"The median{' share' * is_share} {verb} {parts}."
+    noun = " share" if is_share else {"number": " count", "level": " level"}.get(on, "")
+    return f"The median{noun} {verb} {parts}."
 
 
 def _test(row: pd.Series) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from cytotopics.effects import LEVEL
 from cytotopics.notices import Notice, notice
 from cytotopics.stats.effect_table import subject_of
 from cytotopics.stats.guards import Levels
@@ -65,5 +66,8 @@ def about_results(
     between = "visits or conditions" if (tests["question"] == "condition").any() else "visits"
     for outcome in subject_of(differing).unique():
         yield notice("unequal_yield", outcome=outcome, between=between)
+    stained = tests[(tests["kind"] == "staining") & (tests["q_primary"] < LEVEL)]
+    for outcome in stained["outcome"].unique():
+        yield notice("unequal_staining", outcome=outcome, between=between)
     if unstable := sorted(set(groups["group"][groups["stability"] < STABLE_GROUP])):
         yield notice("unstable_groups", groups=unstable, limit=STABLE_GROUP)

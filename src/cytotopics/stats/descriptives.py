@@ -1,17 +1,21 @@
 """The values behind the tests, as tidy tables for figures."""
 
+from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
 import pandas as pd
 
+from cytotopics.features import FeatureSet
 from cytotopics.notices import Notice
 from cytotopics.stats.guards import Levels
 from cytotopics.stats.patient_groups import PatientGroups
+from cytotopics.stats.primary.scales import Measured
+from cytotopics.stats.primary.specimens import Specimens
 from cytotopics.stats.rank_anova import RankAnova
 from cytotopics.stats.study_tests import StudyTests
 from cytotopics.stats.survival import FollowUp, above_median, kaplan_meier, landmarks_of
-from cytotopics.stats.visit_values import VisitValues
+from cytotopics.stats.visit_values import VisitValues, labels_of
 from cytotopics.study.design import Design, Group, Survival
 
 EFFECT_COLUMNS = ["feature", "outcome", "level", "time", "n", "effect", "condition"]
@@ -34,6 +38,24 @@ def patient_values(design: Design, features: VisitValues) -> pd.DataFrame:
     )
 
 
+def of_findings(
+    design: Design, sets: Sequence[FeatureSet], findings: pd.DataFrame
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The `patient_values` and `survival_curves` of these findings on populations."""
+    specimens, values, curves = Specimens.of(design), [], []
+    for given in sets:
+        chosen = given.values.columns.isin(findings["feature"][findings["kind"] == given.kind])
+        if chosen.any():
+            occasions = len(design.visits) * len(design.conditions)
+            grid = np.full((chosen.sum(), len(design.patients), occasions), np.nan)
+            raw = Measured.pooled(specimens, given).raw
+            grid[:, specimens.patient, specimens.occasion] = raw[chosen]
+            part = VisitValues(labels_of(given)[chosen], grid, grid, grid)
+            values.append(patient_values(design, part).assign(kind=given.kind))
+            curves.append(survival_curves(design, part).assign(kind=given.kind))
+    return (pd.concat(values), pd.concat(curves)) if values else (pd.DataFrame(), pd.DataFrame())
+
+
 def relative_effects(study: StudyTests, features: VisitValues) -> pd.DataFrame:
     """The relative effects of the rank tests, by level and visit; time alone has no outcome."""
     design, rows = study.design, []
@@ -52,7 +74,7 @@ def relative_effects(study: StudyTests, features: VisitValues) -> pd.DataFrame:
 
 
 def survival_curves(
-    design: Design, topics: VisitValues, groups: PatientGroups | Notice
+    design: Design, topics: VisitValues, groups: PatientGroups | Notice | None = None
 ) -> pd.DataFrame:
     """Kaplan-Meier curves of all patients, each topic's median split and the patient groups."""
     curves, by_condition = [], list(topics.by_condition(design))

@@ -10,7 +10,9 @@ from pydantic import TypeAdapter
 from scipy.stats import false_discovery_control
 
 from cytotopics.effects import LEVEL, NUMBERS, Effect
+from cytotopics.features import ABOUT
 from cytotopics.notices import Notice, notice
+from cytotopics.stats.leading import flag_staining, rank_findings
 
 # The kinds that only serve to check the topics, and get no rows of their own.
 NEIGHBOURS = ("fewer", "more")
@@ -20,8 +22,10 @@ COLUMNS = [
     *("since", "df2", "events", "exact", "ph_p", "q_outcome", "yield_differs", "mirror_of"),
     *("found_by_clusters", "clusters_found", "holds_with_fewer", "holds_with_more", "p_fewer"),
     *("p_more", "primary", "q_primary", "condition", "comparison", "comparisons", "prior_df"),
-    *("share_estimate", "median_reference", "median_other", "scale", "unit"),
+    *("share_estimate", "median_reference", "median_other", "population", "parent", "marker"),
+    *("scale", "unit", "told_under", "size"),
 ]
+UNPUBLISHED = COLUMNS[-4:]
 _BLANK = dict.fromkeys(["comparison", "visit", "since", "condition"], "") | dict.fromkeys(
     ["comparisons", "share_estimate", "median_reference", "median_other"], np.nan
 )
@@ -50,8 +54,10 @@ def effect_table(
     tests = tests[tests["kind"].isin(kinds)]
     tests = tests.sort_values("kind", key=lambda kind: kind.map(kinds.index), kind="stable")
     _flag_yield(tests)
-    for first in filter(None, tests["mirror_of"].unique()):
-        _remark(tests, tests["mirror_of"] == first, notice("mirror", topic=first))
+    flag_staining(tests)
+    rank_findings(tests)
+    for row in tests[tests["mirror_of"] != ""].itertuples():
+        row.note.append(notice("mirror" if row.kind == "topic" else "rest", topic=row.mirror_of))
     _remark(tests, tests["kind"] == "patient_group", notice("exploratory"))
     return tests[COLUMNS].astype({"events": "Int64", "comparisons": "Int64"}).reset_index(drop=True)
 
@@ -59,19 +65,21 @@ def effect_table(
 def packed_codes(tests: pd.DataFrame) -> pd.DataFrame:
     """What tests.csv has only in words, row for row, with the notices as JSON."""
     as_json = {name: tests[name].map(kind.dump_json) for name, kind in _CODED.items()}
-    return tests[["scale", "unit"]].assign(**as_json)
+    return tests[UNPUBLISHED].assign(**as_json)
 
 
 def with_codes(tests: pd.DataFrame, packed: pd.DataFrame) -> pd.DataFrame:
     """tests.csv as `effect_table` made it, with codes in place of words."""
     notices = {name: packed[name].map(cache(kind.validate_json)) for name, kind in _CODED.items()}
-    return tests.assign(scale=packed["scale"], unit=packed["unit"], **notices)
+    lacking = {name: "" for name in ("population", "parent", "marker") if name not in tests}
+    return tests.assign(**packed.reindex(columns=UNPUBLISHED), **lacking, **notices)
 
 
 def effect_columns(labels: pd.DataFrame, effect: Effect, **given: Any) -> Columns:
     """A row for each feature of `labels`. What is `given` is one value for all, or one for each."""
     size, given = len(labels), _BLANK | given
     given["time"] = f"{given['since']} to {given['visit']}" if given["since"] else given["visit"]
+    given |= {name: blank for name, blank in ABOUT.items() if name not in labels}
     columns = {name: column.to_numpy() for name, column in labels.items()}
     for name, value in given.items():
         columns[name] = np.full(size, value, dtype=object if isinstance(value, str) else float)
@@ -110,7 +118,12 @@ def _correct(tests: pd.DataFrame) -> None:
     tests["place"] = places.groupby([*named[1:], "since"]).ngroup()
     tests["q"] = _adjusted(tests["p"], [tests["kind"], tests["place"]])
     tests["q_outcome"] = _adjusted(tests["p"].where(supporting), [tests["kind"], subject_of(tests)])
-    tests["q_primary"] = _adjusted(tests["p"].where(primary), [tests["kind"], tests["outcome"]])
+    # A mirror is the same test again, so it adds nothing to the count, and takes the other's q.
+    own = tests["p"].where(primary & (tests["mirror_of"] == ""))
+    q = pd.Series(_adjusted(own, [tests["kind"], tests["outcome"]]))
+    same = tests["mirror_of"].where(tests["mirror_of"] != "", tests["feature"])
+    shared = q.groupby([tests["kind"], tests["place"], same]).transform("min")
+    tests["q_primary"] = q.where(tests["mirror_of"] == "", shared)
 
 
 def _adjusted(p: pd.Series, families: list[pd.Series]) -> np.ndarray:

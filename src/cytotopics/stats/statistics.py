@@ -13,6 +13,7 @@ from cytotopics.notices import Notice, notice
 from cytotopics.seeds import rng_for
 from cytotopics.stats import cautions, descriptives
 from cytotopics.stats.effect_table import NEIGHBOURS, Columns, effect_table
+from cytotopics.stats.leading import leading
 from cytotopics.stats.patient_groups import RESAMPLES, PatientGroups, group_patients
 from cytotopics.stats.primary.answers import primary_tests
 from cytotopics.stats.primary.specimens import Specimens
@@ -30,7 +31,8 @@ class Statistics:
 
     `patient_tree` is a scipy linkage matrix. Its leaf i is row i of `patient_groups`, whose
     `position` is the patient's place along the dendrogram. `groups_reason` says why there are so
-    many groups.
+    many groups. `leading_values` and `leading_curves` are as `patient_values` and `kaplan_meier`,
+    with a `kind`, for the leading findings on populations.
     """
 
     tests: pd.DataFrame
@@ -39,6 +41,8 @@ class Statistics:
     relative_effects: pd.DataFrame
     patient_values: pd.DataFrame
     kaplan_meier: pd.DataFrame
+    leading_values: pd.DataFrame
+    leading_curves: pd.DataFrame
     groups_reason: Notice
     notices: list[Notice]
     summary: dict[str, Any]
@@ -58,12 +62,13 @@ def run_tests(
 
     Patients are grouped, and their survival curves split, by the set of kind "topic".
     """
-    features = VisitValues.of(design, sets)
+    features = VisitValues.of(design, [each for each in sets if each.about is None])
     kind = features.labels["kind"]
     topics = features[kind == "topic"]
     groups = group_patients(topics.values, patient_groups)
     study = StudyTests(design, complete_patients_only, min_group, seed)
-    kinds = [each.kind for each in sets if each.kind not in (*NEIGHBOURS, "yield")]
+    given = dict.fromkeys(each.kind for each in sets)
+    kinds = [each for each in given if each not in (*NEIGHBOURS, "yield")]
     tests = effect_table(
         [
             *supporting_tests(study, features, groups, progress),
@@ -80,6 +85,7 @@ def run_tests(
         reason = notice("no_groups", reason=groups.model_dump())
         notices += [reason] if patient_groups else []
     summary = _summarise_tests(design, tests, order)
+    leading_values, leading_curves = descriptives.of_findings(design, sets, leading(tests))
     return Statistics(
         tests=tests,
         patient_groups=members,
@@ -87,6 +93,8 @@ def run_tests(
         relative_effects=descriptives.relative_effects(study, features[kind.isin(kinds)]),
         patient_values=descriptives.patient_values(design, features[features.labels["listed"]]),
         kaplan_meier=descriptives.survival_curves(design, topics, groups),
+        leading_values=leading_values,
+        leading_curves=leading_curves,
         groups_reason=reason,
         notices=notices,
         summary=summary | {"patient_groups": _summarise_groups(design, groups, members)},

@@ -63,6 +63,13 @@ class VisitValues:
         return (self[codes == code] for code in np.unique(codes))
 
 
+def labels_of(given: FeatureSet) -> pd.DataFrame:
+    """Those of a set about populations."""
+    assert given.about is not None
+    known = {"kind": given.kind, "scale": given.scale, "unit": given.unit}
+    return given.about.assign(feature=given.values.columns, **known, listed=False, undefined=0)
+
+
 def _scaled(
     design: Design, given: FeatureSet
 ) -> tuple[list[tuple], np.ndarray, np.ndarray, np.ndarray]:

@@ -8,6 +8,7 @@ import pandas as pd
 from cytotopics.errors import Problems, suggestion
 from cytotopics.notices import Notice
 from cytotopics.study import sample_files
+from cytotopics.study.concentration import read_concentration
 from cytotopics.study.count_table import read_counts
 from cytotopics.study.design import Design
 from cytotopics.study.outcomes import read_covariate, read_outcome
@@ -39,6 +40,7 @@ class Cohort:
     inputs: tuple[Path, ...]  # the files of the tables that were read
     warnings: tuple[Notice, ...]
     controls: dict[str, str]  # each batch control's batch, even if it is left out
+    concentration: pd.Series | None = None  # cells per µL, of the samples for which it is known
 
 
 def read_cohort(study: Study, problems: Problems) -> Cohort:
@@ -74,7 +76,12 @@ def read_cohort(study: Study, problems: Problems) -> Cohort:
         with problems.catch():
             measured = () if counts is None else counts.columns
             require_repeats(study, samples, specimens, column, measured, warnings)
-    outcomes, covariates = [], {}
+    outcomes, covariates, concentration = [], {}, None
+    if study.samples.concentration is not None:
+        with problems.catch("[samples] concentration"):
+            concentration = read_concentration(
+                samples, study.samples.concentration, specimens, warnings
+            )
     with problems.catch():
         tables = PatientTables(
             [(samples.kept, samples.patients)], samples.ids, occasions, specimens
@@ -115,6 +122,7 @@ def read_cohort(study: Study, problems: Problems) -> Cohort:
         left_out=samples.left_out,
         controls=_control_batches(samples, rows["batch"]),
         counts=counts,
+        concentration=concentration,
         design=design,
         inputs=tuple(dict.fromkeys(path for path in sources if isinstance(path, Path))),
         warnings=tuple(each for i, each in enumerate(warnings) if each not in warnings[:i]),

@@ -99,6 +99,7 @@ class SampleSettings(Section):
     condition: Text | None = None
     condition_order: Texts | None = None
     replicate: Texts = []
+    concentration: Text | None = None
     clinical: File | None = None
     where: dict[str, Texts] = {}
     exclude: Texts = []

@@ -95,7 +95,7 @@ def require_repeats(
     """
     table, settings = samples.kept, study.samples
     repeats = [table.require(name) for name in settings.replicate]
-    used = ["compensation", "replicate"]
+    used = ["compensation", "replicate", *filter(None, [settings.concentration])]
     for outcome in study.outcomes:
         used += outcome.columns()
     known = {*samples.columns.values(), *measured, *repeats, *map(table.find, used)}

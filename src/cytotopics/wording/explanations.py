@@ -38,11 +38,16 @@ _COMPARED = {
     "fraction": "difference in the fraction",
     "logit": "difference in logit",
     "linear": "difference",
+    "odds": "log2 odds ratio",
+    "number": "log2 fold change in cells per µL",
+    "level": "difference in the median, on the transformed scale",
 }
 _SPREAD_OF = {
     "typical": " of the log against the typical cluster",
     "share": " of the log share",
     "fold": " of the log",
+    "odds": " of the log odds",
+    "number": " of the log",
 }
 _OVER_VISITS = {"average": ", averaged over visits", "change": ", at {last} less that at {first}"}
 
@@ -137,6 +142,17 @@ _SENTENCES = {
     "yield_differs": "Cell yield differs.",
     "yield_differs_too": "Cell yield differs too, which can shift rare fractions.",
     "mirror": "The same test as {topic}'s: two topics sum to 1.",
+    "rest": "The same test as that of {topic}: the two make up their parent.",
+    "small_parents": (
+        "Left out, as it was measured in fewer than {fewest} cells: {specimens} of the samples."
+    ),
+    "staining_differs": (
+        "The lineage markers' brightness differs too, so this may come from staining."
+    ),
+    "moves_everywhere": (
+        "The marker moves this way in nearly every lineage, as it also would if the staining "
+        "differed."
+    ),
     "exploratory": "Exploratory: groups come from the data.",
     # Why there are so many patient groups.
     "groups_set": "Set in the study file.",
@@ -163,7 +179,8 @@ _SENTENCES = {
 
 def in_words(tests: pd.DataFrame) -> pd.DataFrame:
     """The table of tests as it is published."""
-    worded = tests.drop(columns=["scale", "unit"]).assign(note=tests["note"].map(explain))
+    worded = tests.drop(columns=["scale", "unit", "told_under", "size"])
+    worded = worded.assign(note=tests["note"].map(explain))
     effects = map(estimand, tests["effect"], tests["scale"], tests["unit"])
     adjusted = ["; ".join(x.facts.get("adjusted", []) if x else []) for x in tests["effect"]]
     return worded.assign(effect=pd.Series(effects, dtype=object), adjusted_for=adjusted)

@@ -165,6 +165,16 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
         + " Rare clusters are missed more often in small samples. The primary tests allow for "
         "that; in the others, a difference in a rare fraction may reflect yield alone."
     ),
+    "ratio_of_types": (
+        "In ratio '{name}', {types} is the cell type, and not the cluster that you gave the same "
+        "name. For the cluster, use its ID."
+    ),
+    "unequal_staining": lambda outcome, between: (
+        "The brightness of the lineage markers differs "
+        + (f"with outcome '{outcome}'." if outcome else f"between {between}.")
+        + " So a difference in a marker's level may come from staining. If the samples were "
+        "stained or run on different days, name that column as `batch` under [samples]."
+    ),
     "unstable_groups": lambda groups, limit, who="": (
         f"{who or f'Patient groups {listing(groups)}'} do not hold together when patients are "
         f"resampled (stability under {limit}). Do not read them as types of patient."

@@ -24,7 +24,7 @@ _GROUPS = "patient_group"
 def plan(run: RunData) -> Iterator[FigureSpec]:
     if not run.has("kaplan_meier"):
         return
-    curves = run["kaplan_meier"]
+    curves = run["kaplan_meier"].assign(kind="topic")
     early = run.legend.visits[: run.legend.visits.index(run.legend.baseline)]
     curves = curves[~curves["time"].isin(early)]
     if len(run.legend.topics) == 1:
@@ -47,6 +47,19 @@ def plan(run: RunData) -> Iterator[FigureSpec]:
         panels = [panel for _, panel in rows.groupby(["feature", "time", "condition"], sort=False)]
         drawer = partial(_draw, run, outcome)
         yield from paged(name, title, caption, drawer, panels, _PANELS_PER_PAGE)
+        caption = (
+            "The same for the largest findings on populations, picked from among many. Each is "
+            "split at its median, at the visit at which it goes most clearly with the hazard."
+        )
+        panels = [_strongest(run, outcome, *each) for each in run.leading(outcome)]
+        name, title = f"{name}_populations", f"{title}, by populations"
+        yield from paged(name, title, caption, drawer, panels, _PANELS_PER_PAGE)
+
+
+def _strongest(run: RunData, outcome: str, kind: str, feature: str) -> pd.DataFrame:
+    curves, row = run["leading_curves"], run.primary(kind, feature, outcome).iloc[0]
+    place = curves[["outcome", "kind", "feature", "time", "condition"]]
+    return curves[(place == [outcome, kind, feature, row["visit"], row["condition"]]).all(axis=1)]
 
 
 def _draw(run: RunData, outcome: str, panels: Sequence[pd.DataFrame], sheet: Sheet) -> None:
@@ -68,7 +81,9 @@ def _panel(sheet: Sheet, run: RunData, box: Box, curves: pd.DataFrame, unit: str
     locator = MaxNLocator(int(box.width / 0.3), steps=[1, 2, 3, 5, 6, 10])
     ticks = [tick for tick in locator.tick_values(0, end) if tick <= end]
     axes.set(xticks=ticks, yticks=[0, 25, 50, 75, 100], xlim=(0, end), ylim=(0, 103))
-    sheet.heading(box, *_heading(run, outcome, feature, visit, curves["condition"].iloc[0]))
+    sheet.heading(
+        box, *_heading(run, outcome, feature, visit, *curves[["condition", "kind"]].iloc[0])
+    )
     y = box.bottom + X_AXIS + 0.04
     sheet.text(box.left - _LEFT + 0.03, y, "At risk", SMALL, color=GREY)
     for stratum, curve in curves.groupby("stratum", sort=False):
@@ -85,16 +100,17 @@ def _panel(sheet: Sheet, run: RunData, box: Box, curves: pd.DataFrame, unit: str
 
 
 def _heading(
-    run: RunData, outcome: str, feature: str, visit: str, condition: str
+    run: RunData, outcome: str, feature: str, visit: str, condition: str, kind: str
 ) -> tuple[str, list[str]]:
     if not feature:
         return "All patients", ["", ""]
     if feature == _GROUPS:
         return spelled(feature), ["by their topics", "exploratory"]
-    rows, occasion = run.primary("topic", feature, outcome), run.legend.occasion(visit, condition)
+    rows, occasion = run.primary(kind, feature, outcome), run.legend.occasion(visit, condition)
     here = [x for x in rows.itertuples() if (x.visit, x.condition) == (visit, condition)]
     when = f"at {occasion}" if occasion else "split at the median"
-    return spelled(feature), [when, q_text(here[0].q_primary) if here else ""]
+    name = run.legend.feature_name(kind, feature) + " per µL" * (kind == "absolute")
+    return name, [when, q_text(here[0].q_primary) if here else ""]
 
 
 def _look(run: RunData, feature: str, stratum: str) -> tuple[str, str, str]:
@@ -104,7 +120,11 @@ def _look(run: RunData, feature: str, stratum: str) -> tuple[str, str, str]:
         return spelled(stratum), legend.group_colour(stratum), "-"
     if stratum == "low":
         return "Low", GREY, "--"
-    return stratum.capitalize(), legend.topic_colour(feature) if feature else INK, "-"
+    return (
+        stratum.capitalize(),
+        legend.topic_colour(feature) if feature in legend.topics else INK,
+        "-",
+    )
 
 
 def _curve(axes: Axes, curve: pd.DataFrame, colour: str, dashes: str) -> None:

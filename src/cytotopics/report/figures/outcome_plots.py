@@ -1,6 +1,6 @@
-"""Topics and ratios against visits and outcomes: box plots, fold changes and scatter plots."""
+"""Topics, ratios and the leading findings on populations, against visits and outcomes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -13,11 +13,15 @@ from cytotopics.report.figures.sheet import ROOM, X_AXIS, Y_AXIS, ColumnLabels, 
 from cytotopics.report.figures.spec import FigureSpec, paged, slug
 from cytotopics.report.figures.style import GREY
 from cytotopics.report.figures.text import fit, number, q_text
+from cytotopics.report.population_words import axis_name, is_median
 from cytotopics.report.run_data import RunData
 from cytotopics.study.settings import interaction_name
 from cytotopics.wording.words import series
 
+Feature = tuple[str, str]  # its kind and name
+
 MOST_LEVELS = 8
+_PICKED = " These are the largest findings, picked from among many."
 _ROWS_PER_PAGE = 3
 _SCATTERS_PER_PAGE = 12
 # Each question's label on a panel, and what it asks.
@@ -55,22 +59,28 @@ class _Split:
 def plan(run: RunData) -> Iterator[FigureSpec]:
     if not run.has("patient_values"):
         return
-    features = list(run["patient_values"]["feature"].unique())
-    if len(run.legend.topics) == 1:
-        features = [feature for feature in features if feature not in run.legend.topics]
-    if not features:
-        return
+    names, topics = run["patient_values"]["feature"].unique(), run.legend.topics
+    # No ratio may have a topic's name.
+    features = [("topic" if x in topics else "ratio", x) for x in names if topics != [x]]
+    yield from _plan(run, "Topics", lambda outcome: features)
+    yield from _plan(run, "Populations", run.leading)
+
+
+def _plan(
+    run: RunData, what: str, features_of: Callable[[str], list[Feature]]
+) -> Iterator[FigureSpec]:
     splits = [_split(run, outcome) for outcome in run.outcomes("group")]
     visits = run.legend.occasions
     if len(visits) > 1:
         splits.insert(0, _Split("", "", {"": run.patients}))
     for split in (*splits, *_crossed(run)):
-        if split.members:
-            yield from _plan_boxes(run, split, features)
+        if split.members and (features := features_of(split.tested)):
+            yield from _plan_boxes(run, what, split, features)
     per_page = max(1, _SCATTERS_PER_PAGE // len(visits))
     for outcome in run.outcomes("measure"):
-        name, title = f"topics_by_{slug(outcome)}", f"Topics against {outcome}"
-        caption = f"Each dot is a patient.{_about_q(run, outcome)}"
+        name, title = f"{what.lower()}_by_{slug(outcome)}", f"{what} against {outcome}"
+        features = features_of(outcome)
+        caption = f"Each dot is a patient.{_about_q(run, outcome, features)}"
         if visits[1:] and not run.primaries(outcome).empty:
             caption += " The tests span all of a feature's panels, and stand over its first."
         drawer = partial(_draw_scatter, run, outcome)
@@ -109,7 +119,9 @@ def _crossed(run: RunData) -> Iterator[_Split]:
                 )
 
 
-def _plan_boxes(run: RunData, split: _Split, features: list[str]) -> Iterator[FigureSpec]:
+def _plan_boxes(
+    run: RunData, what: str, split: _Split, features: list[Feature]
+) -> Iterator[FigureSpec]:
     legend, outcome = run.legend, split.tested
     columns = split.levels or legend.occasions
     name, by = (f"by_{slug(outcome)}", f" by {outcome}") if outcome else ("over_visits", "")
@@ -119,14 +131,14 @@ def _plan_boxes(run: RunData, split: _Split, features: list[str]) -> Iterator[Fi
         caption += (
             " at one level, and a line joins their levels." if run.varies(split.across) else "."
         )
-    caption += f"{_about_q(run, outcome)}{_BOXES}{split.note}"
+    caption += f"{_about_q(run, outcome, features)}{_BOXES}{split.note}"
     axes = {"visits": legend.visits, "conditions": legend.conditions}
     over = series(axis for axis, levels in axes.items() if levels[1:] and not split.levels)
-    title = f"Topics{over and f' over {over}'}{by}"
+    title = f"{what}{over and f' over {over}'}{by}"
     per_page = _ROWS_PER_PAGE * _most_columns(split, columns)
     drawer = partial(_draw_levels, run, split)
-    yield from paged(f"topics_{name}", title, caption, drawer, features, per_page)
-    if columns[1:] and not split.levels:
+    yield from paged(f"{what.lower()}_{name}", title, caption, drawer, features, per_page)
+    if columns[1:] and not split.levels and what == "Topics":
         title = f"Fold change from {_start(run)}{by}"
         caption = (
             f"Each dot is one patient's value over their own at {_start(run)}. "
@@ -145,12 +157,13 @@ def _start(run: RunData) -> str:
     return next(occasion for occasion in named if occasion in legend.occasions)
 
 
-def _about_q(run: RunData, outcome: str) -> str:
+def _about_q(run: RunData, outcome: str, features: list[Feature]) -> str:
     """What the printed tests did that the dots do not show."""
-    rows = run.primaries(outcome)
+    rows = run.primaries(outcome, {kind for kind, _ in features})
     if rows.empty:
         return ""
     text = " Each q is that of a primary test, as in the findings."
+    text += _PICKED * bool((rows["population"] != "").any())
     if len(questions := rows["question"].unique()) > 1:
         text += f" Here {series('“{}” asks if {}'.format(*_QUESTIONS[x]) for x in questions)}."
     made = [effect.facts for effect in rows["effect"].dropna()]
@@ -168,22 +181,34 @@ def _about_q(run: RunData, outcome: str) -> str:
     return text
 
 
-def _values(run: RunData, feature: str) -> pd.DataFrame:
-    """Patients by occasions; θ is in percent."""
-    return run.values(feature).reindex(run.patients) * (100 if feature in run.legend.topics else 1)
+def _values(run: RunData, feature: Feature) -> pd.DataFrame:
+    """Patients by occasions; shares are in percent."""
+    return run.values(*feature).reindex(run.patients) * (
+        100 if _axis(run, feature)[1] == "share" else 1
+    )
 
 
-def _kind(run: RunData, feature: str) -> str:
-    """No ratio may have a topic's name."""
-    return "topic" if feature in run.legend.topics else "ratio"
+def _axis(run: RunData, feature: Feature) -> tuple[str, str]:
+    """Its name, and whether it shows a "share", a "level" or a "log"."""
+    kind, name = feature
+    if kind in ("topic", "ratio"):
+        return ("θ (% of cells)", "share") if kind == "topic" else ("Ratio", "log")
+    row = run.tests[(run.tests["kind"] == kind) & (run.tests["feature"] == name)].iloc[0]
+    return axis_name(run, row), "log" if kind == "absolute" else "level" if is_median(
+        row
+    ) else "share"
 
 
-def _value_axis(run: RunData, axes: Axes, feature: str, table: pd.DataFrame) -> None:
-    """θ from 0; a ratio on a logarithmic axis, whose lowest step runs straight down to 0."""
-    values = table.to_numpy()
-    positive = values[values > 0] if (values > 0).any() else np.ones(1)
-    if feature in run.legend.topics:
-        axes.set(ylabel="θ (% of cells)", ylim=np.array([-0.03, 1.05]) * positive.max())
+def _value_axis(run: RunData, axes: Axes, feature: Feature, table: pd.DataFrame) -> None:
+    """A share runs from 0. The lowest step of a logarithmic axis runs straight down to 0."""
+    values, (label, shape) = table.to_numpy(), _axis(run, feature)
+    positive, label = values[values > 0] if (values > 0).any() else np.ones(1), fit(label, 1.4)
+    if shape == "level":
+        ends = np.array([np.nanmin(values), np.nanmax(values)])
+        axes.set(ylabel=label, ylim=ends + np.array([-0.06, 0.06]) * (np.ptp(ends) or 1))
+        return
+    if shape == "share":
+        axes.set(ylabel=label, ylim=np.array([-0.03, 1.05]) * positive.max())
         return
     low, high = np.floor(np.log10(positive.min())), np.ceil(np.log10(positive.max()))
     step = np.ceil((high - low + 1) / 6)
@@ -191,7 +216,7 @@ def _value_axis(run: RunData, axes: Axes, feature: str, table: pd.DataFrame) -> 
     axes.set_yscale("symlog", linthresh=10**low, linscale=0.6 * step)
     has_zero = bool((values == 0).any())
     axes.set_yticks([0] * has_zero + ticks, ["0"] * has_zero + [number(tick) for tick in ticks])
-    axes.set(ylabel="Ratio", ylim=(10**low * (-0.2 if has_zero else 0.8), 1.2 * 10**high))
+    axes.set(ylabel=label, ylim=(10**low * (-0.2 if has_zero else 0.8), 1.2 * 10**high))
 
 
 def _most_columns(split: _Split, visits: Sequence[str]) -> int:
@@ -202,10 +227,10 @@ def _most_columns(split: _Split, visits: Sequence[str]) -> int:
 def _panels(
     run: RunData,
     split: _Split,
-    tables: dict[str, pd.DataFrame],
-    notes: dict[str, list[str]],
+    tables: dict[Feature, pd.DataFrame],
+    notes: dict[Feature, list[str]],
     sheet: Sheet,
-) -> Iterator[tuple[str, Axes]]:
+) -> Iterator[tuple[Feature, Axes]]:
     """Draw each feature's table of patients by visits, and yield its Axes for finishing."""
     legend, visits = run.legend, list(next(iter(tables.values())).columns)
     columns = even_columns(len(tables), _most_columns(split, visits))
@@ -220,29 +245,29 @@ def _panels(
     )
     of_level = dict(run.level_key(split.outcome)) if split.outcome else {}
     for box, (feature, table) in zip(boxes, tables.items(), strict=True):
-        axes, kind = sheet.axes(box), _kind(run, feature)
-        colours = [of_level.get(x, legend.feature_colour(kind, feature)) for x in split.members]
+        axes = sheet.axes(box)
+        colours = [of_level.get(x, legend.feature_colour(*feature)) for x in split.members]
         groups = [table.loc[members].to_numpy() for members in split.members.values()]
         places = paired_boxes(axes, groups, colours).ravel()
         labels.write(sheet, box, np.interp(places, axes.get_xlim(), (box.left, box.right)))
-        sheet.heading(box, legend.feature_name(kind, feature), notes.get(feature, []))
+        sheet.heading(box, legend.feature_name(*feature), notes.get(feature, []))
         yield feature, axes
     if split.outcome:
-        drawn = pd.concat(tables, axis=1).notna().any(axis=1)
+        drawn = pd.concat(tables.values(), axis=1).notna().any(axis=1)
         sizes = {level: drawn[members].sum() for level, members in split.members.items()}
         key = [(f"{fit(level, 2.0)} (n = {n})", of_level[level]) for level, n in sizes.items()]
         sheet.key(key, split.outcome)
 
 
-def _evidence(run: RunData, feature: str, outcome: str) -> list[str]:
-    rows = run.primary(_kind(run, feature), feature, outcome)
+def _evidence(run: RunData, feature: Feature, outcome: str) -> list[str]:
+    rows = run.primary(*feature, outcome)
     return [
         (f"{_QUESTIONS[question][0]}: " if len(rows) > 1 else "") + q_text(row["q_primary"])
         for question, row in rows.iterrows()
     ]
 
 
-def _draw_levels(run: RunData, split: _Split, features: Sequence[str], sheet: Sheet) -> None:
+def _draw_levels(run: RunData, split: _Split, features: Sequence[Feature], sheet: Sheet) -> None:
     tables = {feature: _values(run, feature) for feature in features}
     if split.levels:
         at = run.by_occasion(split.across, "level")
@@ -257,7 +282,7 @@ def _draw_levels(run: RunData, split: _Split, features: Sequence[str], sheet: Sh
         _value_axis(run, axes, feature, tables[feature])
 
 
-def _draw_changes(run: RunData, split: _Split, features: Sequence[str], sheet: Sheet) -> None:
+def _draw_changes(run: RunData, split: _Split, features: Sequence[Feature], sheet: Sheet) -> None:
     tables = {}
     for feature in features:
         values = _values(run, feature)
@@ -280,7 +305,7 @@ def _fold(doublings: float) -> str:
     return shown if doublings == 0 else f"×{shown}" if doublings > 0 else f"÷{shown}"
 
 
-def _draw_scatter(run: RunData, outcome: str, features: Sequence[str], sheet: Sheet) -> None:
+def _draw_scatter(run: RunData, outcome: str, features: Sequence[Feature], sheet: Sheet) -> None:
     """The tests span all the occasions, so a feature's first panel carries them."""
     legend, measure = run.legend, run.by_occasion(outcome, "value").astype(float)
     occasions, evidence = legend.occasions, {x: _evidence(run, x, outcome) for x in features}
@@ -290,9 +315,9 @@ def _draw_scatter(run: RunData, outcome: str, features: Sequence[str], sheet: Sh
     lines = timed + max(map(len, evidence.values()))
     boxes = sheet.grid(len(panels), columns, 1.2, left=Y_AXIS, notes=lines, below=X_AXIS)
     for box, (feature, occasion) in zip(boxes, panels, strict=True):
-        axes, values, kind = sheet.axes(box, outcome), _values(run, feature), _kind(run, feature)
-        colour = legend.feature_colour(kind, feature)
+        axes, values = sheet.axes(box, outcome), _values(run, feature)
+        colour = legend.feature_colour(*feature)
         axes.plot(measure[occasion], values[occasion], "o", ms=3, mew=0, color=colour)
         _value_axis(run, axes, feature, values)
         notes = [note * (occasion == occasions[0]) for note in evidence[feature]]
-        sheet.heading(box, legend.feature_name(kind, feature), [occasion] * timed + notes)
+        sheet.heading(box, legend.feature_name(*feature), [occasion] * timed + notes)

@@ -15,9 +15,9 @@ from cytotopics.stats.guards import screen_sparse
 from cytotopics.stats.primary.hazards import Hazards
 from cytotopics.stats.primary.plan import Comparison, Model, plan
 from cytotopics.stats.primary.questions import Question
-from cytotopics.stats.primary.scales import Measured, Scaled, scaled
+from cytotopics.stats.primary.scales import FEWEST_IN_PARENT, Measured, Scaled, scaled
 from cytotopics.stats.primary.specimens import Specimens, indicators
-from cytotopics.stats.visit_values import VisitValues
+from cytotopics.stats.visit_values import VisitValues, labels_of
 from cytotopics.study.design import Design
 
 # With more comparisons than this, a question has its primary row and no row for each.
@@ -27,21 +27,34 @@ MOST_LISTED = 30
 def primary_tests(
     design: Design, sets: Sequence[FeatureSet], features: VisitValues
 ) -> Iterator[Columns]:
-    """The primary rows, and those of their single comparisons. `features` holds the `sets`."""
+    """The primary rows, and those of their single comparisons.
+
+    `features` holds those of the `sets` that are not about populations.
+    """
     specimens = Specimens.of(design)
     plans: dict[bytes, list[tuple[Question, list[Comparison]]]] = {}
     for given in sets:
-        for part in features[features.labels["kind"] == given.kind].alike():
-            raw, linear = (
-                x[:, specimens.patient, specimens.occasion] for x in (part.values, part.linear)
-            )
-            present = ~np.isnan(raw[0])
+        for labels, measured in _measured(specimens, given, features):
+            present = ~np.isnan(measured.raw[0])
             if present.tobytes() not in plans:
                 plans[present.tobytes()] = plan(specimens, present)
-            chosen = given.values.columns.isin(part.names)
-            measured = Measured.of(specimens, given, chosen, raw, linear)
             for question, comparisons in plans[present.tobytes()]:
-                yield from _answer(specimens, part.labels, measured, question, comparisons)
+                yield from _answer(specimens, labels, measured, question, comparisons)
+
+
+def _measured(
+    specimens: Specimens, given: FeatureSet, features: VisitValues
+) -> Iterator[tuple[pd.DataFrame, Measured]]:
+    """The set's features and their labels, in parts that lack the same specimens."""
+    if given.about is not None:
+        yield labels_of(given), Measured.pooled(specimens, given)
+        return
+    for part in features[features.labels["kind"] == given.kind].alike():
+        raw, linear = (
+            x[:, specimens.patient, specimens.occasion] for x in (part.values, part.linear)
+        )
+        chosen = given.values.columns.isin(part.names)
+        yield part.labels, Measured.of(specimens, given, chosen, raw, linear)
 
 
 def _answer(
@@ -78,12 +91,16 @@ def _answer(
 def _effect(features: Measured, scale: Scaled, comparison: Comparison) -> Effect:
     model = comparison.model
     if isinstance(model, Notice):
-        return Effect(0).withhold(model.kind, **model.facts)
-    effect = _test(features, scale, model)
-    kind = "hazard_by_sd" if isinstance(model, Hazards) else "compared"
-    contrasts = [each.facts for each in model.contrasts]
-    effect.estimates(kind, on=scale.scale, contrasts=contrasts, **model.facts)
-    effect.remarks += [*((each, True) for each in model.remarks), *scale.remarks]
+        effect = Effect(0).withhold(model.kind, **model.facts)
+    else:
+        effect = _test(features, scale, model)
+        kind = "hazard_by_sd" if isinstance(model, Hazards) else "compared"
+        contrasts = [each.facts for each in model.contrasts]
+        effect.estimates(kind, on=scale.scale, contrasts=contrasts, **model.facts)
+        effect.remarks += [*((each, True) for each in model.remarks), *scale.remarks]
+    if features.given.tested_as in ("part", "median"):
+        small = int((features.cells < FEWEST_IN_PARENT).sum())
+        effect.remark("small_parents", bool(small), specimens=small, fewest=FEWEST_IN_PARENT)
     return effect
 
 
@@ -93,14 +110,17 @@ def _test(features: Measured, scale: Scaled, model: Model) -> Effect:
     effect = Effect(model.n)
     effect.withhold("constant", np.ptp(raw, axis=1) == 0)
     effect.withhold("few_cells", scale.rare)
-    if features.given.tested_as in ("count", "abundance"):
+    if features.given.tested_as == "part":  # what is nearly all of its parent lacks a rest
+        raw = np.where(raw.mean(axis=1, keepdims=True) > 0.5, 1 - raw, raw)
+    if features.given.tested_as in ("count", "abundance", "part"):
         screen_sparse(effect, raw, model.carriers, "mostly_zero")
     kept = ~np.broadcast_to(effect.withheld, len(raw))
     if not kept.any():
         return effect
     noise = None if scale.noise is None else scale.noise[kept]
-    tested = model.test(scale.values[kept], noise, features.given.moderated)
-    return effect.filled(kept, tested)
+    if features.given.about is not None and noise is not None and not isinstance(model, Hazards):
+        return effect.filled(kept, model.test_singly(scale.values[kept], noise, scale.bias))
+    return effect.filled(kept, model.test(scale.values[kept], noise, features.given.moderated))
 
 
 def _among(effect: Effect, comparisons: np.ndarray | int, comparison: Comparison) -> Effect:

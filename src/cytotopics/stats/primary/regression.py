@@ -16,6 +16,7 @@ from cytotopics.effects import Effect
 from cytotopics.notices import Notice, notice
 from cytotopics.stats.covariates import orthonormal
 from cytotopics.stats.primary.moderated import Fit, least_squares, t_test
+from cytotopics.stats.primary.own_scatter import with_own_scatter
 from cytotopics.stats.primary.questions import Contrast
 from cytotopics.stats.primary.specimens import Nuisance, Specimens, indicators, spans
 
@@ -54,10 +55,10 @@ class Regression:
 
     def fit(self, values: np.ndarray, noise: np.ndarray | None = None) -> Fit:
         """`values` and their variance from counting, `noise`, are features x specimens."""
-        values = (self.summary @ np.where(self.used, values, 0).T).T
+        values = self._by_patient(values)
         fit = least_squares(values, self.columns, 1 / self.spread[None])
         if noise is not None:
-            noise = (self.summary**2 @ np.where(self.used, noise, 0).T).T
+            noise = self._by_patient(noise, power=2)
             counting = (noise / self.spread).mean(axis=1)
             scatter = max(np.median(fit.variance - counting), np.median(counting) / 10, TINY)
             fit = least_squares(values, self.columns, 1 / (scatter * self.spread + noise))
@@ -67,6 +68,22 @@ class Regression:
         self, values: np.ndarray, noise: np.ndarray | None = None, moderated: bool = False
     ) -> Effect:
         return t_test(self.fit(values, noise), self.n, moderated)
+
+    def test_singly(self, values: np.ndarray, noise: np.ndarray, bias: float = 0.0) -> Effect:
+        """For features that do not scatter alike.
+
+        Values may all be off to one side by `bias` times their error from sampling cells. What
+        that would do to the estimate is added to its error.
+        """
+        summed = self._by_patient(values), self.columns, self.spread, self._by_patient(noise, 2)
+        fit, weights = with_own_scatter(*summed)
+        shift = least_squares(self._by_patient(np.sqrt(noise)), self.columns, weights).estimate
+        unscaled = fit.unscaled * self.inflation + (bias * shift) ** 2
+        return t_test(fit._replace(unscaled=unscaled), self.n, moderated=False)
+
+    def _by_patient(self, values: np.ndarray, power: int = 1) -> np.ndarray:
+        summary = self.summary if power == 1 else self.summary**power
+        return (summary @ np.where(self.used, values, 0).T).T
 
 
 def regression(

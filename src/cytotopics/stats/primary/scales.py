@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pandas as pd
 
 from cytotopics.effects import PerFeature
 from cytotopics.features import FeatureSet
@@ -17,6 +18,9 @@ from cytotopics.stats.primary.typical import typical_cluster
 FEWEST_CELLS = 1
 FEWEST_TYPICAL_CELLS = 3
 PLENTY = 10  # with fewer, the half cell that is added shrinks a fold change
+FEWEST_IN_PARENT = 10  # for a specimen to have a share of a population, or a median in it
+# A median of few cells is pulled towards a long tail or a second peak, by up to its own error.
+MEDIAN_BIAS = 1.0
 
 
 @dataclass(frozen=True)
@@ -24,7 +28,7 @@ class Measured:
     """Features x specimens: the `raw` values that people read, and those on the set's own scale.
 
     Counted features also have their `counts`, a quotient those of its `divisors`, and each
-    specimen its `cells`.
+    specimen its `cells`, of which it may have so many `per_volume`.
     """
 
     given: FeatureSet
@@ -33,6 +37,7 @@ class Measured:
     counts: np.ndarray
     divisors: np.ndarray | None
     cells: np.ndarray
+    per_volume: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -61,13 +66,36 @@ class Measured:
             np.maximum(specimens.summed(cells.to_frame())[0], 1),
         )
 
+    @classmethod
+    def pooled(cls, specimens: Specimens, given: FeatureSet) -> "Measured":
+        """A set about populations. Repeated tubes count by their cells."""
+        samples, values = given.values.index, given.values.to_numpy(dtype=float)
+        tubes, volumes = (
+            np.ones(len(samples)) if each is None else each.reindex(samples).to_numpy(dtype=float)
+            for each in (given.cells, given.per_volume)
+        )
+        columns = np.column_stack(
+            [np.ones(len(samples)), volumes, values, values / volumes[:, None]]
+        )
+        sums = specimens.summed(pd.DataFrame(columns * tubes[:, None], samples))
+        fewest = FEWEST_IN_PARENT if given.tested_as in ("part", "median") else 1
+        means = sums / np.where(sums[0] >= fewest, sums[0], np.nan)
+        raw, shares = np.split(means[2:].round(14), 2)  # rounded, so that equal values stay equal
+        cells, rest = np.maximum(sums[0], 1), None
+        per_volume = None if given.per_volume is None else means[1]
+        counts = np.nan_to_num(shares) * cells
+        if given.tested_as == "part":
+            rest = np.maximum(cells - counts, 0)
+        linear = np.log(raw) if given.tested_as == "value" and given.scale == "log" else raw
+        return cls(given, raw, linear, counts, rest, cells, per_volume)
+
 
 @dataclass(frozen=True)
 class Scaled:
     """`values` on a `scale` of the estimates, with their variance from counting if it is known.
 
     `rare` features have too few cells to test. Values against the typical cluster come with the
-    same features as plain `shares`.
+    same features as plain `shares`. `bias` is as for `Regression.test_singly`.
     """
 
     scale: str
@@ -76,6 +104,7 @@ class Scaled:
     rare: np.ndarray | bool = False
     remarks: list[tuple[Notice, PerFeature]] = field(default_factory=list)
     shares: "Scaled | None" = None
+    bias: float = 0.0
 
 
 def scaled(features: Measured, models: Sequence[Model]) -> Scaled:
@@ -88,7 +117,15 @@ def scaled(features: Measured, models: Sequence[Model]) -> Scaled:
     if given.tested_as == "fraction":
         means = features.raw[:, used].mean(axis=1, keepdims=True)
         return Scaled("fraction", features.raw, means * (1 - means) / features.cells)
+    if given.tested_as == "median":
+        assert given.about is not None
+        noise = np.pi / 2 * given.about[["spread"]].to_numpy() ** 2 / features.cells
+        return Scaled("level", features.raw, noise, bias=MEDIAN_BIAS)
     shares = _counted("share", features, features.cells, models)
+    if features.per_volume is not None:
+        return replace(shares, scale="number", values=shares.values + np.log2(features.per_volume))
+    if given.tested_as == "part":
+        return replace(shares, scale="odds")
     if given.tested_as == "count":
         return shares
     assert shares.noise is not None

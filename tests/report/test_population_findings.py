@@ -1,0 +1,88 @@
+"""What the page says of cell types, gates, absolute counts and marker levels."""
+
+import numpy as np
+import pytest
+
+import cytotopics
+from cytotopics.report.figures import plan_figures
+
+
+@pytest.fixture(scope="module")
+def page_of_cohort(data, page_at, tmp_path_factory):
+    def run(name):
+        out = tmp_path_factory.mktemp(name)
+        cytotopics.run(data / "fcs" / name / "study.toml", out, until="stats", quiet=True)
+        return page_at(out)
+
+    return run
+
+
+def drawn(page, name):
+    """The values of the dots in each panel of a figure."""
+    (spec,) = (each for each in plan_figures(page.results) if each.name == name)
+    panels = ([x.get_ydata() for x in axes.lines] for axes in spec.draw().axes[1:])
+    return [np.concatenate(lines) for lines in panels]
+
+
+def test_ps6_rises_in_b_cells_when_their_receptor_is_crosslinked(page_of_cohort):
+    page = page_of_cohort("cohort_bcrxl")
+    row = page.results.table("tests").set_index("feature").loc["pS6 in B"]
+    assert row["q_primary"] < 0.05 and row["estimate"] == pytest.approx(2.8, abs=0.2)
+    (opening,) = page.texts('id="in-short"(.*?)</div>')
+    assert "level of pS6 in B cells rose from Ref to BCRXL." in opening
+    text = page.finding("The level of pS6 in B cells")
+    assert "on the arcsinh scale" in text and "staining" not in text
+    levels = page.results.table("marker_levels").query("population == 'B' and marker == 'pS6'")
+    dots = drawn(page, "populations_over_visits")
+    assert any(sorted(x) == pytest.approx(sorted(levels["median"])) for x in dots)
+
+
+def test_cd69_on_cd8_t_cells_rises_with_dose_and_is_told_once(page_of_cohort):
+    page = page_of_cohort("cohort_dose")
+    tests = page.results.table("tests")
+    row = tests.set_index("feature").loc["CD69+ in CD8 T"]
+    assert row["q_primary"] < 0.05 and row["direction"] == "higher"
+    assert row["median_reference"] < 0.07 and "gate" not in set(tests["kind"])
+    assert sum("CD69" in each for each in page.headlines if "cluster" not in each) == 1
+    assert "CD8 T cells" in page.finding("The share of CD69+ cells among")
+
+
+def test_only_gates_on_stains_are_tested_and_as_the_table_has_them(raw):
+    tests = raw.results.table("tests").query("primary")
+    assert set(tests["feature"][tests["kind"] == "gate"]) == {"not mono or B", "T cells"}
+    assert "unassigned" not in set(tests["population"])
+    assert not {"CD3", "CD4", "CD45RA"} & set(tests["marker"])
+    row = tests.query("kind == 'gate' and feature == 'T cells' and question == 'time'").iloc[0]
+    gates = raw.results.table("gates").merge(raw.results.table("samples")[["sample", "time"]])
+    gates = gates[(gates["gate"] == "T cells") & (gates["time"] == row["visit"])]
+    assert 100 * row["median_other"] == pytest.approx(gates["percent_of_parent"].median())
+
+
+def test_absolute_counts_are_told_in_cells_per_microlitre(table, page_at, tmp_path):
+    table["per uL"] = np.where(table["response"] == "yes", 3000, 1000) + table.index
+    clusters = list(table.filter(regex=r"\d$"))
+    table[clusters] = np.random.default_rng(0).poisson(500, (len(table), len(clusters)))
+    study = cytotopics.Study(
+        samples={"table": table.query("time == 'pre'"), "concentration": "per uL"},
+        counts={"columns": clusters},
+        topics={"k": 2, "bootstrap": 0},
+        outcomes=[
+            {"name": "response", "column": "response", "reference": "no"},
+            {"name": "burden", "column": "burden"},
+            {"name": "OS", "duration": "months", "event": "died"},
+        ],
+    )
+    cytotopics.run(study, tmp_path / "out", until="stats", quiet=True)
+    page = page_at(tmp_path / "out")
+    text = page.finding("The absolute count of all cells was higher with response “yes” than")
+    assert "Fold change: 2.9" in text and "per µL with response “no”" in text
+    assert "The same holds for the cluster" in text and len(page.headlines) == 3
+    assert (
+        "A higher absolute count of all cells at pre went with a lower risk of the event."
+        in page.headlines
+    )
+    for name in ("populations_by_response", "populations_by_burden"):
+        (dots,) = drawn(page, name)
+        assert sorted(dots) == pytest.approx(sorted(table.query("time == 'pre'")["per uL"]))
+    (curves,) = drawn(page, "kaplan_meier_os_populations")
+    assert curves.max() == 100
