@@ -166,3 +166,17 @@ def test_every_design_finds_a_planted_marker_and_lineage(name, rng):
     planted = found[found["feature"].isin(["A", "one peak 0.3 in A"])]
     assert set(planted["kind"]) == set(POPULATION_KINDS)
     assert set(planted["direction"]) == {"higher"}
+
+
+def test_in_a_small_study_a_populations_markers_steady_each_others_errors(rng):
+    design = with_group(grid(6), arm := np.repeat([0, 1], 3))
+    medians = rng.normal(0, 1, (5, 6)) * np.array([[0.1], [0.2], [0.3], [0.4], [0.5]])
+    table = pd.concat(
+        levels(x, 10**9, marker=f"m{i}", samples=design.samples.index)
+        for i, x in enumerate(medians)
+    )
+    found = primary(design, marker_levels(table))
+    own = np.array([sm.OLS(x, sm.add_constant(arm)).fit().bse[1] ** 2 for x in medians])
+    errors = np.sqrt((4 * own + 2 * own.mean()) / 6)
+    assert list(found["estimate"] / found["statistic"]) == approx(errors, rel=1e-3)
+    assert set(found["df"]) == {6}

@@ -8,6 +8,7 @@ from cytotopics.report.findings import KINDS
 from cytotopics.report.run_data import RunData
 from cytotopics.report.sentences import visit_name
 from cytotopics.stats.primary.counting import TIED_BELOW
+from cytotopics.stats.primary.own_scatter import PRIOR_DF
 from cytotopics.stats.primary.scales import FEWEST_IN_PARENT
 from cytotopics.wording.words import quoted, series
 
@@ -69,6 +70,11 @@ def primary_methods(run: RunData) -> Iterator[str]:
             "sampling cells and the feature's own variance between patients (Paule–Mandel "
             "estimate, Knapp–Hartung test)."
         )
+    if (linear["prior_df"][linear["population"] != ""] > 0).any():
+        yield (
+            "In small comparisons, the errors of a population's marker levels were drawn towards "
+            f"their mean, with the weight of {PRIOR_DF} degrees of freedom."
+        )
     shapes = {each["shape"] for effect in tests["effect"] for each in effect.facts["contrasts"]}
     yield from (text for shape, text in _SHAPES.items() if shape in shapes)
     for name, sides in run.summary["stats"].get("ratios", {}).items():
@@ -104,7 +110,7 @@ def _linear(run: RunData, tests: pd.DataFrame) -> Iterator[str]:
         yield f"Visits were compared with {visit_name(run.legend.baseline)}."
     if "condition" in set(tests["question"]):
         yield f"Conditions were compared with {run.legend.conditions[0]}."
-    if (moderated := tests[tests["prior_df"] > 0]).size:
+    if (moderated := tests[(tests["prior_df"] > 0) & (tests["population"] == "")]).size:
         capped = any(each.kind == "capped_df" for notes in moderated["note"] for each in notes)
         limit = ", adding at most one degree of freedom for each cluster in small comparisons"
         yield f"The clusters' variances were moderated (Smyth 2004){limit * capped}."

@@ -119,7 +119,8 @@ def _test(features: Measured, scale: Scaled, model: Model) -> Effect:
         return effect
     noise = None if scale.noise is None else scale.noise[kept]
     if features.given.about is not None and noise is not None and not isinstance(model, Hazards):
-        return effect.filled(kept, model.test_singly(scale.values[kept], noise, scale.bias))
+        medians = features.given.tested_as == "median"
+        return effect.filled(kept, model.test_singly(scale.values[kept], noise, medians))
     return effect.filled(kept, model.test(scale.values[kept], noise, features.given.moderated))
 
 

@@ -6,9 +6,10 @@ and Knapp and Hartung's t-test, with an error that is never below that of sampli
 
 import numpy as np
 
-from cytotopics.stats.primary.moderated import Fit, least_squares
+from cytotopics.stats.primary.moderated import FEWEST_MODERATED, SMALL_DF, Fit, least_squares
 
 HALVINGS = 16
+PRIOR_DF = 2
 
 
 def with_own_scatter(
@@ -28,3 +29,18 @@ def with_own_scatter(
         fit = least_squares(values, columns, weights)
         low, high = np.where(fit.variance > 1, (middle, high), (low, middle))
     return fit._replace(variance=np.maximum(fit.variance, plain.variance > 0)), weights
+
+
+def steadied(fit: Fit, units: np.ndarray) -> Fit:
+    """In a small study, draw the errors towards their mean, each in its `units` of variance.
+
+    Markers scatter too differently to learn a prior from a few patients. So it has a fixed, small
+    weight, and lies at the plain mean, which the most variable markers decide.
+    """
+    known = (fit.variance > 0) & (units > 0)
+    if fit.df >= SMALL_DF or known.sum() < FEWEST_MODERATED:
+        return fit
+    own = fit.variance * fit.unscaled
+    prior = (own[known] / units[known]).mean() * units
+    unscaled = (fit.df * own + PRIOR_DF * np.where(known, prior, own)) / (fit.df + PRIOR_DF)
+    return Fit(fit.estimate, unscaled, np.sign(fit.variance), fit.df + PRIOR_DF)

@@ -5,7 +5,7 @@ rows, whatever the variances of their visits and the correlations between them.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -16,7 +16,7 @@ from cytotopics.effects import Effect
 from cytotopics.notices import Notice, notice
 from cytotopics.stats.covariates import orthonormal
 from cytotopics.stats.primary.moderated import Fit, least_squares, t_test
-from cytotopics.stats.primary.own_scatter import with_own_scatter
+from cytotopics.stats.primary.own_scatter import steadied, with_own_scatter
 from cytotopics.stats.primary.questions import Contrast
 from cytotopics.stats.primary.specimens import Nuisance, Specimens, indicators, spans
 
@@ -69,17 +69,20 @@ class Regression:
     ) -> Effect:
         return t_test(self.fit(values, noise), self.n, moderated)
 
-    def test_singly(self, values: np.ndarray, noise: np.ndarray, bias: float = 0.0) -> Effect:
-        """For features that do not scatter alike.
+    def test_singly(self, values: np.ndarray, noise: np.ndarray, medians: bool) -> Effect:
+        """For features that do not scatter alike, which may be `medians` of one population.
 
-        Values may all be off to one side by `bias` times their error from sampling cells. What
-        that would do to the estimate is added to its error.
+        A median of few cells is pulled towards a long tail or a second peak, by up to its own
+        error. What that could do to the estimate is added to the estimate's error.
         """
         summed = self._by_patient(values), self.columns, self.spread, self._by_patient(noise, 2)
         fit, weights = with_own_scatter(*summed)
-        shift = least_squares(self._by_patient(np.sqrt(noise)), self.columns, weights).estimate
-        unscaled = fit.unscaled * self.inflation + (bias * shift) ** 2
-        return t_test(fit._replace(unscaled=unscaled), self.n, moderated=False)
+        fit, df = fit._replace(unscaled=fit.unscaled * self.inflation), fit.df
+        if medians:
+            fit = steadied(fit, noise.mean(axis=1))
+            bias = least_squares(self._by_patient(np.sqrt(noise)), self.columns, weights).estimate
+            fit = fit._replace(unscaled=fit.unscaled + bias**2)
+        return replace(t_test(fit, self.n, moderated=False), prior_df=fit.df - df)
 
     def _by_patient(self, values: np.ndarray, power: int = 1) -> np.ndarray:
         summary = self.summary if power == 1 else self.summary**power

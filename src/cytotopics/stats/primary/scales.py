@@ -19,8 +19,6 @@ FEWEST_CELLS = 1
 FEWEST_TYPICAL_CELLS = 3
 PLENTY = 10  # with fewer, the half cell that is added shrinks a fold change
 FEWEST_IN_PARENT = 10  # for a specimen to have a share of a population, or a median in it
-# A median of few cells is pulled towards a long tail or a second peak, by up to its own error.
-MEDIAN_BIAS = 1.0
 
 
 @dataclass(frozen=True)
@@ -95,7 +93,7 @@ class Scaled:
     """`values` on a `scale` of the estimates, with their variance from counting if it is known.
 
     `rare` features have too few cells to test. Values against the typical cluster come with the
-    same features as plain `shares`. `bias` is as for `Regression.test_singly`.
+    same features as plain `shares`.
     """
 
     scale: str
@@ -104,7 +102,6 @@ class Scaled:
     rare: np.ndarray | bool = False
     remarks: list[tuple[Notice, PerFeature]] = field(default_factory=list)
     shares: "Scaled | None" = None
-    bias: float = 0.0
 
 
 def scaled(features: Measured, models: Sequence[Model]) -> Scaled:
@@ -120,7 +117,7 @@ def scaled(features: Measured, models: Sequence[Model]) -> Scaled:
     if given.tested_as == "median":
         assert given.about is not None
         noise = np.pi / 2 * given.about[["spread"]].to_numpy() ** 2 / features.cells
-        return Scaled("level", features.raw, noise, bias=MEDIAN_BIAS)
+        return Scaled("level", features.raw, noise)
     shares = _counted("share", features, features.cells, models)
     if features.per_volume is not None:
         return replace(shares, scale="number", values=shares.values + np.log2(features.per_volume))
