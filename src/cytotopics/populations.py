@@ -32,3 +32,8 @@ class Populations:
         sums = self.means.mul(cells, axis=0).groupby(into, sort=False).sum()
         counts = self.counts.T.groupby(into, sort=False).sum().T
         return Populations(counts, names, self.parents, sums.div(counts.sum(), axis=0))
+
+    def without(self, ids: list[str]) -> "Populations":
+        return Populations(
+            self.counts.drop(columns=ids), self.names, self.parents, self.means.drop(ids)
+        )

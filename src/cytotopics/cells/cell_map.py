@@ -40,12 +40,12 @@ def map_stage(plan: Plan, so_far: Stored, seed: int) -> Stage:
             "x": x,
             "y": y,
         }
-        out.detail(
-            "embedding", pd.DataFrame(places | dict(zip(labeller.markers, cells.T, strict=True)))
-        )
+        laid_out = pd.DataFrame(places | dict(zip(labeller.markers, cells.T, strict=True)))
+        # Rounding may put a cell on a border into a dropped cluster.
+        shown = ~laid_out["cluster"].isin(names.dropped if names else ())
+        out.detail("embedding", laid_out[shown])
         if tree := next(iter(samples.values())).tree:
-            codes = [each.thinned(share, seed, "map").cell_types() for each in samples.values()]
-            lineages = np.array([each.lineage for each in tree.types])[np.concatenate(codes)]
-            out.detail("embedding_types", pd.DataFrame({"lineage": lineages}))
+            lineages = np.array([each.lineage for each in tree.types])[np.concatenate(types)]
+            out.detail("embedding_types", pd.DataFrame({"lineage": lineages[shown]}))
 
     return Stage("embedding", (samples, labeller, ids, seed), build, "report")

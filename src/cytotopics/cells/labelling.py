@@ -1,15 +1,20 @@
-"""The end of the way: each cell's labels and the counts, with the user's names and merges."""
+"""The end of the way: each cell's labels and the counts, as the user's annotations have them."""
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from cytotopics.cells.arrays import Indices
 from cytotopics.cells.clustering.annotations import Annotations
 from cytotopics.cells.clustering.step import Cluster, FoundClusters
 from cytotopics.cells.plan import Plan
+from cytotopics.cells.sample import Sample
 from cytotopics.cells.stages import resumed
 from cytotopics.cells.step import Bench
 from cytotopics.cells.steps import frozen_steps
+from cytotopics.cells.types.tables import type_counts
+from cytotopics.cells.types.tree import NO_TYPES
 from cytotopics.errors import InputError, listing
 from cytotopics.frozen import Frozen
 from cytotopics.runner import fingerprints
@@ -23,16 +28,20 @@ from cytotopics.wording.warnings import warning
 
 
 class ClusterNames(Frozen):
-    """The user's names for clusters, and the cluster that each is merged into."""
+    """The user's names for clusters, the cluster that each is merged into, and those dropped."""
 
     names: dict[str, str]
     merged_into: dict[str, str]
+    dropped: tuple[str, ...] = ()
 
 
 def labels_stage(
     plan: Plan, so_far: Stored, names: ClusterNames | None, table: Annotations | None
 ) -> Stage:
-    """It is apart from the steps, so that new names never mean new clusters."""
+    """It is apart from the steps, so that new names never mean new clusters.
+
+    The cells of dropped clusters leave here, as if by a last gate.
+    """
     steps = frozen_steps(so_far)
     cluster = next(step for step in steps if isinstance(step, Cluster))
     samples = resumed(plan.samples, so_far, cluster.channels)
@@ -41,6 +50,7 @@ def labels_stage(
         benches = {step.name: Bench(plan.panel, work, out, step) for step in steps}
         clusters = cluster.populations(samples, benches[cluster.name])
         listed = clusters.profiles()[["name", "cells"]].assign(clustering=cluster.found.clustering)
+        listed["drop"] = listed.index.isin(names.dropped if names else ())
         into = {each: each for each in clusters.counts}
         if names:
             into, named = into | names.merged_into, {**clusters.names, **names.names}
@@ -51,25 +61,45 @@ def labels_stage(
                 "clustering": cluster.found.clustering,
                 "merged": {each: kept for each, kept in into.items() if each != kept},
             }
+        dropped = list(listed.index[listed["drop"]])
+        if dropped:
+            lost, clusters = clusters.counts[dropped].sum(axis=1), clusters.without(dropped)
+            cells = pd.DataFrame({"cells": clusters.counts.sum(axis=1), "dropped": lost})
+            out.detail("sample_labels", cells.rename_axis("sample").reset_index())
+            out.summary["annotations"]["dropped"] = listed["name"][dropped].to_dict()
         out.clusters(clusters)
         out.detail("unmerged_clusters", listed.rename_axis("cluster").reset_index())
         labels = [step.labels(samples, benches[step.name]) for step in steps]
         ids = clusters.counts.columns
         codes = ids.get_indexer(list(into.values())).astype("int16")
 
-        def write(sample: str) -> None:
-            columns = {name: values for of in labels for name, values in of(sample).items()}
-            merged = pd.Categorical.from_codes(
-                codes[columns.pop("cluster").codes], ids, validate=False
-            )
-            events = samples[sample].events()
-            out.cells(sample, pd.DataFrame({"event": events, "cluster": merged, **columns}))
+        def write(name: str) -> Sample:
+            columns = {key: values for of in labels for key, values in of(name).items()}
+            merged, sample = codes[columns.pop("cluster").codes], samples[name]
+            labelled = pd.Categorical.from_codes(merged, ids, validate=False)
+            cells = pd.DataFrame({"event": sample.events(), "cluster": labelled, **columns})
+            out.cells(name, cells[merged >= 0] if dropped else cells)
+            return sample.keeping(merged >= 0) if dropped else sample
 
         with work.step("writing cells"):
-            map_threads(write, samples, work.workers)
+            left = dict(zip(samples, map_threads(write, samples, work.workers), strict=True))
+        if dropped:
+            kept = {"sample": list(left), "kept": [each.kept for each in left.values()]}
+            out.detail("undropped", pd.DataFrame(kept))
+        if tree := next(iter(samples.values())).tree:
+            by_code = so_far.detail("type_codes").set_axis(["sample", *tree.names], axis=1)
+            by_code = by_code.set_index("sample")
+            for name in left if dropped else ():
+                by_code.loc[name] -= _by_code(samples[name]) - _by_code(left[name])
+            out.table("cell_types", type_counts(tree, by_code))
 
+    typed = so_far.fingerprint("type_codes")
     cells = [each.on(plan.panel.channels) for each in samples.values()]
-    return Stage("labels", (steps, cells, names, table), build, "cluster")
+    return Stage("labels", (steps, cells, names, table, typed), build, "cluster", 2)
+
+
+def _by_code(sample: Sample) -> Indices:
+    return np.bincount(sample.cell_types(), minlength=len((sample.tree or NO_TYPES).types))
 
 
 def name_clusters(
@@ -82,13 +112,20 @@ def name_clusters(
             f"then start again from the new {ANNOTATIONS}. What you typed is kept."
         )
     names, first = found.names | table.names, dict[str, str]()
-    merged_into = {cluster: first.setdefault(name, cluster) for cluster, name in names.items()}
-    return ClusterNames(names=names, merged_into=merged_into)
+    if set(names) <= set(table.dropped):
+        raise InputError(f"{source} drops every cluster. Write no under `drop` for those to keep.")
+    merged_into = {
+        cluster: cluster if cluster in table.dropped else first.setdefault(name, cluster)
+        for cluster, name in names.items()
+    }
+    dropped = tuple(cluster for cluster in names if cluster in table.dropped)
+    return ClusterNames(names=names, merged_into=merged_into, dropped=dropped)
 
 
 def _fingerprint(table: Annotations) -> str:
     """`run.json` keeps it, so it must be the same in every release."""
     said = {"names": table.names, "clusters": table.clusters, "clustering": table.clustering}
+    said |= {"dropped": table.dropped} if table.dropped else {}
     return fingerprints.of(said | {"warnings": list(map(warning, table.warnings))})
 
 

@@ -119,4 +119,7 @@ def resumed(samples: Samples, results: Stored, channels: tuple[str, ...]) -> Sam
     }
     for step in steps:
         samples = step.resume(_adjusted(samples, step), results)
+    if results.has("undropped"):  # what the user's annotations left
+        left = results.detail("undropped").set_index("sample")["kept"]
+        samples = {name: replace(each, kept=left[name]) for name, each in samples.items()}
     return samples

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import union_categoricals
 
 from cytotopics.cells.clustering.step import Cluster
 from cytotopics.cells.kept_cells import labelled_samples, panel_of, readable
@@ -61,11 +62,13 @@ def _cells(results: Stored) -> pd.DataFrame:
     key = cluster_key(results)
     samples = results.table("samples").set_index("sample", drop=False)
     samples = samples.loc[results.table("counts")["sample"], ["sample", *_about_samples(results)]]
-    events, clusters = [], []
+    events, clusters, types = [], [], dict[str, list[pd.Series]]()
     for sample in samples.index:
         cells = results.cells(sample)
         events.append(cells["event"].to_numpy(np.uint32))
         clusters.append(pd.Categorical(cells["cluster"], categories=key.index).codes)
+        for name in cells.columns.intersection(["lineage", "cell_type"]):
+            types.setdefault(name, []).append(cells[name])
     sample_rows = np.repeat(np.arange(len(samples), dtype=np.int32), list(map(len, events)))
     cluster_rows = np.concatenate(clusters)
     about = key.rename(columns={"name": "cluster_name"}).reset_index()
@@ -73,6 +76,9 @@ def _cells(results: Stored) -> pd.DataFrame:
         name: _spread(values, sample_rows) for name, values in samples.items() if any(values)
     }
     columns |= {name: _spread(values, cluster_rows) for name, values in about.items()}
+    for name, parts in types.items():
+        joined = union_categoricals(parts)
+        columns[name] = pd.Categorical.from_codes(joined.codes, joined.categories.astype(object))
     obs = pd.DataFrame(columns | {"event": np.concatenate(events)})
     return obs.set_axis(obs.index.astype(str).astype(object))
 

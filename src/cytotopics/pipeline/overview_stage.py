@@ -16,7 +16,7 @@ from cytotopics.store.writer import Writer
 from cytotopics.study.cohort import Cohort
 from cytotopics.study.design import Design, Group, Outcome, Survival, varies
 
-_PIECES = ("sample_preprocess", "sample_fit", "sample_cluster")
+_PIECES = ("sample_preprocess", "sample_fit", "sample_cluster", "sample_labels")
 _COUNTED = ["events", "events_after_qc", "cells"]
 
 
@@ -52,9 +52,9 @@ def _model_files(so_far: Stored) -> dict[str, str]:
 def _samples(so_far: Stored, cohort: Cohort) -> pd.DataFrame:
     pieces = [so_far.detail(name).set_index("sample") for name in _PIECES if so_far.has(name)]
     found = pd.concat([*pieces, cohort.samples[["patient", "time", "batch", "condition"]]], axis=1)
-    for twice in found.columns[found.columns.duplicated()]:  # the later stage's word is the last
-        both = found.pop(twice)
-        found[twice] = both.iloc[:, -1].where(both.iloc[:, -1].notna(), both.iloc[:, 0])
+    for twice in found.columns[found.columns.duplicated()].unique():
+        said = (each.dropna() for _, each in found.pop(twice).items())
+        found[twice] = pd.concat(said).groupby(level=0).last()  # the latest stage's word
     if "fit" in found:
         unscored = found["fit"].isna() & (found["reason"] == "")
         found.loc[unscored, "reason"] = "no cells in a modelled cluster"
@@ -67,7 +67,8 @@ def _samples(so_far: Stored, cohort: Cohort) -> pd.DataFrame:
     samples.insert(0, "included", samples["reason"] == "")
     if cohort.controls:
         samples["batch_control"] = samples.index.isin(cohort.controls)
-    return samples.fillna(dict.fromkeys(flags, False)).astype(dict.fromkeys(_COUNTED, "Int64"))
+    counted = samples.columns.intersection([*_COUNTED, "dropped"])
+    return samples.fillna(dict.fromkeys(flags, False)).astype(dict.fromkeys(counted, "Int64"))
 
 
 def _outcome_rows(design: Design, outcome: Outcome) -> pd.DataFrame:

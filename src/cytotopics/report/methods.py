@@ -59,6 +59,13 @@ def _from_files(run: RunData) -> Iterator[str]:
         left = f", and those of one name merged, leaving {len(run.legend.clusters)}"
         merged = run.summary["annotations"]["merged"]
         yield f"Clusters were named from a supplied table{left if merged else ''}."
+        if dropped := run.summary["annotations"].get("dropped"):
+            which = series([f"{cluster} ({name})" for cluster, name in dropped.items()], 1000)
+            cells = counted(int(run.samples["dropped"].sum()), "cell")
+            yield (
+                f"That table dropped {which}, whose {cells} took no part in the counts, cell "
+                "types, marker levels, topics or tests."
+            )
     yield (
         f"For display only, {counted(len(run['embedding']), 'cell')} of these samples were laid "
         "out by UMAP (McInnes et al. 2018)."

@@ -15,6 +15,7 @@ from cytotopics.frozen import Frozen
 from cytotopics.populations import Populations
 from cytotopics.store import layout, records
 from cytotopics.tables.read import read_table
+from cytotopics.tables.values import flag
 
 Part = TypeVar("Part", bound=Frozen)
 
@@ -142,4 +143,6 @@ def _as_typed(path: Path) -> pd.DataFrame:
     frame = table.frame.astype(str)
     if "cells" in frame and frame["cells"].str.fullmatch("[0-9]{1,18}").all():
         frame["cells"] = frame["cells"].astype("int64")
+    if "drop" in frame and None not in (said := [flag(text) for text in frame["drop"]]):
+        frame["drop"] = [each == 1 for each in said]
     return frame.reset_index(drop=True)

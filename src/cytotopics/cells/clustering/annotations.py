@@ -1,4 +1,4 @@
-"""The user's names for clusters."""
+"""The user's names for clusters, and the clusters to drop."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,10 @@ from cytotopics.errors import InputError, listing
 from cytotopics.notices import Notice
 from cytotopics.tables.given import TableSource
 from cytotopics.tables.read import read_table
-from cytotopics.tables.values import fold
+from cytotopics.tables.table import Table
+from cytotopics.tables.values import flag, fold
+
+_MARKS = {"x": 1.0, "drop": 1.0, "keep": 0.0}
 
 
 @dataclass(frozen=True)
@@ -20,12 +23,14 @@ class Annotations:
     clusters: tuple[str, ...]  # all listed, named or not; "3" and "Cluster 3" are `cluster_3`
     clustering: str | None  # which clustering the table was made for, if it says
     warnings: tuple[Notice, ...]
+    dropped: tuple[str, ...] = ()
 
 
 def read_annotations(path: TableSource) -> Annotations:
-    """Read a table with the columns `cluster`, `name` and, optionally, `clustering`."""
-    table = read_table(path, expect=["cluster", "name", "clustering"])
-    cluster_column, name_column = table.require("cluster"), table.require("name")
+    """Read the columns `cluster`, `name` or `drop` or both, and perhaps `clustering`."""
+    table = read_table(path, expect=["cluster", "name", "drop", "clustering"])
+    cluster_column, drop_column = table.require("cluster"), table.find("drop")
+    name_column = table.find("name") if drop_column else table.require("name")
     written = table.frame[cluster_column]
     table.refuse(cluster_column, list(written[written == ""]), "names no cluster. Fill it in.")
     clusters = written.str.replace(
@@ -37,7 +42,9 @@ def read_annotations(path: TableSource) -> Annotations:
     spellings: dict[str, str] = {}
     names = {
         cluster: spellings.setdefault(fold(name), name)
-        for cluster, name in zip(clusters, table.frame[name_column], strict=True)
+        for cluster, name in zip(
+            clusters, table.frame[name_column] if name_column else (), strict=False
+        )
         if name
     }
     column = table.find("clustering")
@@ -47,4 +54,13 @@ def read_annotations(path: TableSource) -> Annotations:
             f"{path}, column '{column}' mixes rows made for different clusterings "
             f"({listing(prints)}). Start again from the annotations table of the latest run."
         )
-    return Annotations(names, tuple(clusters), prints[0] if prints else None, table.warnings)
+    dropped = tuple(clusters[_to_drop(table, drop_column)]) if drop_column else ()
+    clustering = prints[0] if prints else None
+    return Annotations(names, tuple(clusters), clustering, table.warnings, dropped)
+
+
+def _to_drop(table: Table, column: str) -> list[bool]:
+    said = {text: _MARKS.get(fold(text), flag(text)) for text in table.frame[column]}
+    unknown = [text for text, meaning in said.items() if meaning is None]
+    table.refuse(column, unknown, "is neither yes nor no. Write yes to drop the cluster.")
+    return [said[text] == 1 for text in table.frame[column]]

@@ -50,6 +50,7 @@ class TypeCells(Step):
 
     name = "types"
     stage = "cluster"
+    version = 2
     seed: int
     species: Species
     population: str | None = None
@@ -147,7 +148,8 @@ class TypeCells(Step):
                 inside = tree.membership()[:, tree.names.index(self.population)]
                 typed[name] = typed[name].keeping(inside[codes])
         by_code = pd.DataFrame(counts, tree.names).T
-        bench.out.table("cell_types", tables.type_counts(tree, by_code))
+        codes_by_sample = by_code.set_axis(range(len(tree.types)), axis=1).rename(columns=str)
+        bench.out.detail("type_codes", codes_by_sample.rename_axis("sample").reset_index())
         bench.out.table("type_definitions", tables.definitions(tree))
         bench.summary["types"] = {
             "species": self.species,

@@ -38,6 +38,6 @@ TOPICS = record(
 
 TYPES = {
     "clusters": (1, step(channels=Names, found=FOUND)),
-    "names": (1, record(names=dict[str, str], merged_into=dict[str, str])),
+    "names": (1, record(names=dict[str, str], merged_into=dict[str, str], dropped=(Names, []))),
     "topics": (1, record(model=TOPICS, topics=TABLE, topic_clusters=TABLE)),
 }
