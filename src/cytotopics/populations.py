@@ -14,6 +14,7 @@ class Populations:
     names: Mapping[str, str] = field(default_factory=dict)  # by ID, which serves for a missing one
     parents: Mapping[str, str | None] = field(default_factory=dict)  # none means all the cells
     means: pd.DataFrame = field(default_factory=pd.DataFrame)  # IDs x transformed markers
+    panels: Mapping[str, str] = field(default_factory=dict)  # by ID; empty for a single panel
 
     def profiles(self) -> pd.DataFrame:
         """By population: its `name`, its `cells` in all samples, and each marker's mean."""

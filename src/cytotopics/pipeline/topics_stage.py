@@ -29,7 +29,8 @@ def stage(context: Context) -> Stage:
         frozen = inputs.model.topics
         return Stage("topics", (counts, frozen), partial(_project, so_far, frozen), version=version)
     clusters, patients = so_far.clusters(), inputs.cohort.samples["patient"]
-    depends_on = (counts, clusters.names, patients, inputs.study.topics, context.seed)
+    settings = inputs.study.topics
+    depends_on = (counts, clusters.names, clusters.panels, patients, settings, context.seed)
     return Stage("topics", depends_on, partial(_fit, context, clusters), version=version)
 
 
@@ -39,6 +40,7 @@ def _fit(context: Context, clusters: Populations, work: Work, out: Writer) -> No
         counts,
         context.inputs.cohort.samples.loc[counts.index, "patient"],
         names,
+        panels=clusters.panels,
         **context.inputs.study.topics.model_dump(),
         seed=context.seed,
         workers=work.workers,
@@ -60,8 +62,9 @@ def _fit(context: Context, clusters: Populations, work: Work, out: Writer) -> No
 
 
 def _project(so_far: Stored, frozen: Topics, work: Work, out: Writer) -> None:
-    counts = so_far.clusters().counts
-    theta, fit = frozen.model.score(counts)
+    clusters = so_far.clusters()
+    counts = clusters.counts
+    theta, fit = frozen.model.score(counts, clusters.panels)
     if theta.empty:
         raise InputError("No sample has a cell in any of the model's clusters. Check the counts.")
     _write(out, frozen, theta, fit)

@@ -1,6 +1,7 @@
 """Count tables drawn from planted topics, with patients who stray from the model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from string import ascii_uppercase
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,8 @@ class PlantedCounts:
     """A count table and what it was drawn from.
 
     `counts` is samples x clusters, `theta` samples x topics and `beta` topics x clusters.
-    `patients` and `times` are text, indexed by sample.
+    `patients` and `times` are text, indexed by sample. `panels` gives each cluster's panel, if
+    there are several.
     """
 
     counts: pd.DataFrame
@@ -25,6 +27,7 @@ class PlantedCounts:
     times: pd.Series
     theta: pd.DataFrame
     beta: pd.DataFrame
+    panels: dict[str, str] = field(default_factory=dict)
 
 
 def planted_counts(
@@ -65,6 +68,53 @@ def planted_counts(
         times=pd.Series(when, samples, name="time"),
         theta=pd.DataFrame(theta.reshape(-1, n_topics)[:, order], samples, list(topics)),
         beta=pd.DataFrame(beta[order], topics, columns),
+    )
+
+
+def planted_panels(
+    n_topics: int,
+    *,
+    panels: int = 3,
+    missing: float = 0.2,
+    blind: bool = True,
+    patients: int = 50,
+    visits: int = 3,
+    clusters: int = 20,
+    stray: float = 0.25,
+    cells: int = 100_000,
+    seed: int = 0,
+) -> PlantedCounts:
+    """As `planted_counts`, with a tube of `clusters` for each of the panels A, B, ...
+
+    Parameters
+    ----------
+    missing
+        The share of tubes that are lost at random, and NaN. Every specimen keeps one.
+    blind
+        Whether the first panel sees no difference between topics 1 and 2, the second none between
+        2 and 3, and so on round.
+    """
+    base = planted_counts(n_topics, patients=patients, visits=visits, seed=seed)
+    rng, theta = rng_for(seed, "planted panels"), base.theta.to_numpy()
+    luck = rng.random((len(theta), panels))
+    luck[np.arange(len(theta)), rng.integers(panels, size=len(theta))] = np.inf
+    lost = luck < np.sort(luck, axis=None)[round(missing * luck.size)]
+    counts, betas, homes = [], [], dict[str, str]()
+    for number, panel in enumerate(ascii_uppercase[:panels]):
+        beta = _overlapping_topics(n_topics, clusters, rng)
+        if blind:
+            beta[(number + 1) % n_topics] = beta[number % n_topics]
+        fractions = with_stray((theta @ beta).reshape(patients, visits, -1), stray, rng)
+        depths = np.ceil(cells * rng.lognormal(0, DEPTH_SPREAD, len(theta))).astype(np.int64)
+        drawn = rng.multinomial(depths, fractions.reshape(-1, clusters))
+        counts.append(np.where(lost[:, [number]], np.nan, drawn))
+        betas.append(beta)
+        homes |= {f"{panel}:cluster_{each + 1}": panel for each in range(clusters)}
+    return replace(
+        base,
+        counts=pd.DataFrame(np.hstack(counts), base.counts.index, list(homes)),
+        beta=pd.DataFrame(np.hstack(betas), base.beta.index, list(homes)),
+        panels=homes,
     )
 
 

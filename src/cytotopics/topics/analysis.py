@@ -16,10 +16,11 @@ from cytotopics.topics.em import QUICK, TOTAL_ALPHA, Fit
 from cytotopics.topics.estimator import TopicModel
 from cytotopics.topics.intervals import MIN_BOOTSTRAP, bootstrap_intervals
 from cytotopics.topics.network import co_assignment, links_kept
-from cytotopics.topics.projection import FrozenTopics, poor_fit_threshold
+from cytotopics.topics.panels import panel_numbers, within_panels
+from cytotopics.topics.projection import FrozenPanels, FrozenTopics, poor_fit_threshold
 from cytotopics.topics.resampling import MIN_PATIENTS, Resampler
 from cytotopics.topics.selection import Refits, select
-from cytotopics.topics.similarity import counterparts, topic_names
+from cytotopics.topics.similarity import counterparts, match, topic_names
 from cytotopics.topics.tree import topic_tree
 
 
@@ -53,6 +54,7 @@ def analyse_topics(
     patients: pd.Series,
     names: Mapping[str, str],
     *,
+    panels: Mapping[str, str] | None = None,
     k: int | Literal["auto"] = "auto",
     max_k: int = 8,
     min_abundance: float = 0.001,
@@ -72,14 +74,17 @@ def analyse_topics(
         Each sample's patient, indexed by sample.
     names
         Names for any of the clusters, from which topics are named.
+    panels
+        Each cluster's panel, if there are several. A missing tube is NaN in all its columns.
     k, max_k, min_abundance, bootstrap
         As under `[topics]` in a study file.
     settings
         The rest of `[topics]`, for `TopicModel`. Resamples are fitted by EM whatever the method.
     """
     counts = counts.rename(columns=str)
-    modelled = _modelled(counts, min_abundance)
-    estimator = TopicModel(random_state=seed, **settings)
+    panels = {str(cluster): panel for cluster, panel in (panels or {}).items()}
+    modelled = _modelled(counts, panels, min_abundance)
+    estimator = TopicModel(panels=panels or None, random_state=seed, **settings)
     training = estimator.prepare(modelled)
     rows, columns = modelled.index[training.rows], modelled.columns[training.columns]
     codes, _ = pd.factorize(patients.reindex(rows))
@@ -92,7 +97,7 @@ def analyse_topics(
     intervals, abundance = bootstrap_intervals(cohort, fit, bootstrap), corpus.abundance()
     model = _freeze(estimator, cohort, counts.loc[rows], refits)
 
-    sample_topics, sample_fit = model.score(counts)
+    sample_topics, sample_fit = model.score(counts, panels)
     samples = counts.index[counts.index.isin(rows)]
     topic_clusters = summaries.cluster_table(fit, corpus, intervals, columns, counts.columns)
     by_topic = np.median(refits.cosines(fit.beta, abundance), axis=0)
@@ -108,7 +113,9 @@ def analyse_topics(
         sample_topics=sample_topics,
         sample_topic_intervals=summaries.interval_table(fit, intervals, rows, samples),
         topic_clusters=topic_clusters,
-        topics=summaries.topic_table(topic_clusters, corpus.shares(fit.theta), by_topic, names),
+        topics=summaries.topic_table(
+            topic_clusters, corpus.shares(fit.theta), by_topic, names, panels
+        ),
         sample_fit=sample_fit,
         k_selection=selection.table,
         topic_tree=topic_tree(selection.fits | {k: fit}, k, corpus),
@@ -138,18 +145,21 @@ def analyse_topics(
     )
 
 
-def _modelled(counts: pd.DataFrame, min_abundance: float) -> pd.DataFrame:
+def _modelled(
+    counts: pd.DataFrame, panels: Mapping[str, str], min_abundance: float
+) -> pd.DataFrame:
     """The clusters that are common enough. Sorting settles the order of equal rows or columns."""
     if repeated := list(counts.index[counts.index.duplicated()].unique()):
         raise InputError(f"The counts repeat the samples {listing(repeated)}. Give each one row.")
     counts = counts.sort_index(key=lambda ids: ids.map(str)).sort_index(axis=1)
-    require_room(values := count_matrix(counts).values, 1)
-    totals = values.sum(axis=0)
-    common = (totals > 0) & (totals >= min_abundance * totals.sum())
+    of, _ = panel_numbers(counts.columns, panels)
+    require_room(values := count_matrix(counts, panels).values, 1)
+    shares = within_panels(values.sum(axis=0), of)
+    common = (shares > 0) & (shares >= min_abundance)
     if not common.any():
         raise InputError(
             f"No cluster holds min_abundance = {min_abundance:g} of the cells. It is a fraction, "
-            f"and the largest cluster holds {totals.max() / totals.sum():.2g}. Lower it."
+            f"and the largest cluster holds {shares.max():.2g}. Lower it."
         )
     return counts.loc[:, common]
 
@@ -166,15 +176,35 @@ def _freeze(
         weighting=cohort.weighting,
         outside_share=1 - cohort.counts.sum() / counts.astype(float).sum().sum(),
         poor_fit_threshold=None,
+        panels=_frozen_panels(estimator, counts),
     )
     if not refits.held_out:
         return model
     folds, distances = cohort.folds(), []
+    fitted, abundance = model.beta[:, cohort.columns], cohort.corpus(1).abundance()
     for fold, beta in enumerate(refits.held_out):
+        beta = beta[match(fitted, beta, abundance)[1]]
         without = model.model_copy(update={"beta": beta[:, cohort.columns.argsort()]})
         distances.append(without.measure(counts[folds == fold])[2])
     threshold = poor_fit_threshold(np.concatenate(distances), cohort.n_patients)
     return model.model_copy(update={"poor_fit_threshold": threshold})
+
+
+def _frozen_panels(estimator: TopicModel, counts: pd.DataFrame) -> FrozenPanels | None:
+    weights, centre = estimator.prior_.panels, estimator.prior_.centre
+    if weights is None or centre is None or estimator.panels is None:
+        return None
+    of = {cluster: estimator.panels[cluster] for cluster in sorted(counts)}
+    cells = counts.astype(float).sum()
+    inside = cells[estimator.feature_names_in_].groupby(of).sum()
+    return FrozenPanels(
+        of=of,
+        cells=tuple(weights.cells),
+        outside_shares=tuple(1 - inside / cells.groupby(of).sum()[inside.index]),
+        centre=tuple(centre),
+        worth_cells=weights.worth_cells,
+        prior_cells=weights.prior_cells,
+    )
 
 
 def _network(cohort: Resampler, fit: Fit, refits: Refits, samples: pd.Index) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """The count table as the topic model sees it: checked, sparse, and in an order of its own."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,25 +25,39 @@ class CountMatrix:
     samples: pd.Index
     clusters: pd.Index
 
-    def matching(self, clusters: pd.Index) -> sparse.csr_array:
-        """The counts of `clusters`, in that order."""
+    def matching(
+        self, clusters: pd.Index, panels: Mapping[Any, str] | None = None
+    ) -> sparse.csr_array:
+        """The counts of `clusters`, in that order. One of `panels` may be absent as a whole."""
         positions = self.clusters.get_indexer(clusters)
-        if (positions < 0).any():
+        lacking = absent = positions < 0
+        if panels and not absent.all():
+            given = {panels.get(cluster) for cluster in self.clusters}
+            lacking = absent & [panels[cluster] in given for cluster in clusters]
+        if lacking.any():
             raise InputError(
-                f"The counts lack {listing(clusters[positions < 0])}, which the topic model was "
+                f"The counts lack {listing(clusters[lacking])}, which the topic model was "
                 "fitted on. Add a column for each, with zeros if it has no cells."
             )
-        return self.values[:, positions]
+        blank = sparse.csr_array((len(self.samples), 1))  # at position -1
+        return sparse.hstack([self.values, blank], format="csr")[:, positions]
 
 
-def count_matrix(counts: pd.DataFrame | Floats | sparse.sparray) -> CountMatrix:
-    """Check a table of samples by clusters. A sparse table is never made dense."""
+def count_matrix(
+    counts: pd.DataFrame | Floats | sparse.sparray, panels: Mapping[Any, str] | None = None
+) -> CountMatrix:
+    """Check a table of samples by clusters. A sparse table is never made dense.
+
+    NaN in all the columns of one of `panels` is a missing tube, and becomes a tube without cells.
+    """
     if isinstance(counts, pd.DataFrame):
         samples, clusters, values = counts.index, counts.columns, _frame_values(counts)
     else:
         samples, clusters = (pd.RangeIndex(size) for size in counts.shape)
         values = sparse.csr_array(counts, dtype=np.float64, copy=True)
     values.sum_duplicates()
+    if panels:
+        _empty_missing_tubes(values, np.array([panels.get(cluster, "") for cluster in clusters]))
     values.eliminate_zeros()
     table = CountMatrix(values, samples, clusters)
     _refuse_bad_counts(table)
@@ -79,6 +94,14 @@ def _frame_values(counts: pd.DataFrame) -> sparse.csr_array:
     if len(kinds) and all(isinstance(k, pd.SparseDtype) and k.fill_value == 0 for k in kinds):
         return sparse.csr_array(counts.sparse.to_coo(), dtype=np.float64)
     return sparse.csr_array(counts.astype(np.float64).to_numpy())
+
+
+def _empty_missing_tubes(values: sparse.csr_array, panels: NDArray) -> None:
+    _, of, sizes = np.unique(panels, return_inverse=True, return_counts=True)
+    blank = np.flatnonzero(np.isnan(values.data))
+    rows, panel = np.searchsorted(values.indptr, blank, side="right"), of[values.indices[blank]]
+    tubes = rows * len(sizes) + panel
+    values.data[blank[np.bincount(tubes)[tubes] == sizes[panel]]] = 0
 
 
 def _refuse_bad_counts(table: CountMatrix) -> None:

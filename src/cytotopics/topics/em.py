@@ -1,7 +1,7 @@
 """The posterior mode of LDA by EM on counts, from many starts."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 from scipy import sparse
@@ -9,6 +9,7 @@ from scipy import sparse
 from cytotopics.seeds import rng_for
 from cytotopics.topics.count_matrix import Floats, Indices
 from cytotopics.topics.kernels import climb
+from cytotopics.topics.panels import WHILE_FITTING, Panels, within_panels
 
 Weighting = Literal["cells", "equal"]
 
@@ -18,11 +19,20 @@ DENSE_FROM = 0.15  # the share of non-zero counts from which the dense loop is t
 
 @dataclass(frozen=True)
 class Prior:
-    """A sample's α is `alpha + alpha_per_cell * cells`. One of the two is zero."""
+    """A sample's α is `alpha + alpha_per_cell * cells`. One of the two is zero.
+
+    With `panels`, a specimen that lacks a tube is also drawn towards the θ in `centre`, or
+    failing that towards the mean of the specimens that it is fitted with.
+    """
 
     alpha: float
     alpha_per_cell: float
     eta: float
+    panels: Panels | None = None
+    centre: Floats | None = None
+
+    def reordered(self, columns: Indices) -> Self:
+        return replace(self, panels=self.panels and self.panels.reordered(columns))
 
 
 @dataclass(frozen=True)
@@ -45,7 +55,7 @@ QUICK = Effort(starts=4, short_steps=50, finalists=1, tolerance=1e-3, most_steps
 
 @dataclass(frozen=True)
 class Fit:
-    """θ, (samples, topics), and β, (topics, clusters). Rows of both sum to 1."""
+    """θ, (samples, topics), and β, (topics, clusters). Rows sum to 1, for β in each panel."""
 
     theta: Floats
     beta: Floats
@@ -63,17 +73,21 @@ class Corpus:
     def __init__(self, counts: sparse.csr_array, prior: Prior, weights: Floats | float = 1.0):
         samples, clusters = counts.shape
         weights = np.broadcast_to(weights, samples)
-        depths = counts.sum(axis=1)
-        self.counts = counts
-        self.depths = depths * weights
-        self.alpha = (prior.alpha + prior.alpha_per_cell * depths) * weights
-        self.eta = prior.eta
+        self.counts, self.eta, self.centre = counts, prior.eta, prior.centre
         self.rows = np.repeat(np.arange(samples), np.diff(counts.indptr))
         self.columns = counts.indices.astype(np.int64)
         self.values = counts.data * weights[self.rows]
-        self._prior = np.concatenate([self.alpha, np.full(clusters, prior.eta)])
+        self.panel, self.lack = np.zeros(clusters, np.intp), np.empty(0)
+        depths = counts.sum(axis=1)
+        if prior.panels:
+            tubes, self.panel = prior.panels.weigh(counts), prior.panels.of
+            self.values *= tubes.per_cell[self.rows, self.panel[self.columns]]
+            depths, self.lack, weights = tubes.size, tubes.lack * weights, tubes.held * weights
+        self.depths = depths * weights
+        self.alpha = (prior.alpha + prior.alpha_per_cell * depths) * weights
         if counts.nnz >= DENSE_FROM * samples * clusters:
-            dense = np.ascontiguousarray(counts.toarray().T * weights)
+            dense = np.zeros((clusters, samples))
+            dense[self.columns, self.rows] = self.values
             self._layout = (dense, np.empty(0), np.empty((0, 2), np.uint64))
         else:
             places = np.column_stack([self.rows, self.columns + samples]).astype(np.uint64)
@@ -83,10 +97,18 @@ class Corpus:
         """Run EM on from `fit`, until no weight moves by `tolerance`."""
         samples = len(fit.theta)
         now = np.ascontiguousarray(np.hstack([fit.theta.T, fit.beta]))
-        free = samples if hold_beta else now.shape[1]
-        work = np.zeros((4, *now.shape))
-        steps, converged = climb(*self._layout, self._prior, now, work, free, tolerance, most_steps)
+        prior, work = np.full_like(now, self.eta), np.zeros((4, *now.shape))
+        prior[:, :samples], lack = self.alpha, self.lack * (1 if hold_beta else WHILE_FITTING)
+        if self.centre is not None:
+            prior[:, :samples] += (lack[:, None] * self.centre).T
+        given = prior, lack if self.centre is None else np.empty(0), self.panel
+        steps, converged = climb(*self._layout, *given, now, work, hold_beta, tolerance, most_steps)
         return Fit(now[:, :samples].T, now[:, samples:], fit.steps + steps, converged)
+
+    def theta_prior(self, centre: Floats) -> Floats:
+        """Each sample's Dirichlet prior while β is fitted, where `centre` is the mean θ."""
+        lack = WHILE_FITTING * self.lack if len(self.lack) else np.zeros_like(self.alpha)
+        return self.alpha[:, None] + np.outer(lack, centre)
 
     def fold_in(self, beta: Floats, tolerance: float = 1e-10) -> Floats:
         """Each sample's θ for a given β. The problem is concave, so the answer is unique."""
@@ -102,21 +124,32 @@ class Corpus:
 
     def objective(self, fit: Fit) -> float:
         """What EM maximises: the log posterior density of log θ and log β, less a constant."""
-        prior = (self.alpha @ np.log(fit.theta)).sum() + self.eta * np.log(fit.beta).sum()
+        centre = fit.theta.mean(axis=0)
+        prior = (self.theta_prior(centre) * np.log(fit.theta)).sum()
+        prior -= WHILE_FITTING * self.lack.sum() * centre @ np.log(centre)
+        prior += self.eta * np.log(fit.beta).sum()
         return self.log_likelihood(fit) + float(prior)
 
     def abundance(self) -> Floats:
-        """Each cluster's share of all cells, weighted as in the fit."""
-        return np.bincount(self.columns, self.values, self.counts.shape[1]) / self.values.sum()
+        """Each cluster's share of its panel's cells, weighted as in the fit."""
+        return within_panels(np.bincount(self.columns, self.values, len(self.panel)), self.panel)
 
     def shares(self, theta: Floats) -> Floats:
         """Each topic's share of all cells, weighted as in the fit."""
         return self.depths @ theta / self.depths.sum()
 
 
-def sample_weights(depths: Floats, weighting: Weighting) -> Floats:
+def sample_sizes(counts: sparse.csr_array, panels: Panels | None) -> Floats:
+    """Each sample's cells; for a specimen, those that it would have with every tube."""
+    return panels.weigh(counts).size if panels else counts.sum(axis=1)
+
+
+def sample_weights(counts: sparse.csr_array, panels: Panels | None, weighting: Weighting) -> Floats:
     """1 for every sample, or what brings each to the mean number of cells."""
-    return depths.mean() / depths if weighting == "equal" else np.ones(len(depths))
+    if weighting == "cells":
+        return np.ones(counts.shape[0])
+    sizes = sample_sizes(counts, panels)
+    return sizes.mean() / sizes
 
 
 @dataclass(frozen=True)
@@ -134,23 +167,31 @@ class TrainingSet:
     weighting: Weighting
     max_iter: int
     seed: int
+    panels: Panels | None
+
+    @property
+    def panel(self) -> Indices:
+        """Each column's panel."""
+        return self.panels.of if self.panels else np.zeros(len(self.columns), np.intp)
 
     def prior(self, k: int) -> Prior:
         """A fixed α, or else 50 / k scaled by each sample's cells over the mean."""
         if self.alpha is None:
-            return Prior(0.0, TOTAL_ALPHA / k / float(self.counts.sum(axis=1).mean()), self.eta)
-        return Prior(float(self.alpha), 0.0, self.eta)
+            cells = float(sample_sizes(self.counts, self.panels).mean())
+            return Prior(0.0, TOTAL_ALPHA / k / cells, self.eta, self.panels)
+        return Prior(float(self.alpha), 0.0, self.eta, self.panels)
 
     def corpus(self, k: int, times: Indices | None = None) -> Corpus:
         """The counts with each sample taken `times` times; by default once."""
-        weights = sample_weights(self.counts.sum(axis=1), self.weighting)
+        weights = sample_weights(self.counts, self.panels, self.weighting)
         if times is None:
             return Corpus(self.counts, self.prior(k), weights)
         return Corpus(self.counts[times > 0], self.prior(k), (weights * times)[times > 0])
 
     def mode(self, k: int) -> Fit:
         effort = replace(THOROUGH, most_steps=self.max_iter)
-        return fit_em(self.corpus(k), k, rng_for(self.seed, "starts", k), effort)
+        fit = fit_em(corpus := self.corpus(k), k, rng_for(self.seed, "starts", k), effort)
+        return replace(fit, theta=corpus.fold_in(fit.beta)) if self.panels else fit
 
 
 def fit_em(corpus: Corpus, k: int, rng: np.random.Generator, effort: Effort) -> Fit:
@@ -182,6 +223,7 @@ def _start(corpus: Corpus, abundance: Floats, k: int, rng: np.random.Generator) 
     beta = np.tile(abundance + 0.01 / clusters, (k, 1))
     for topic, sample in zip(beta, rng.choice(samples, k, replace=k > samples), strict=True):
         span = slice(counts.indptr[sample], counts.indptr[sample + 1])
-        topic[corpus.columns[span]] += corpus.values[span] / corpus.depths[sample]
+        own = np.bincount(corpus.columns[span], corpus.values[span], clusters)
+        topic += within_panels(own, corpus.panel)
     beta *= rng.uniform(0.7, 1.3, beta.shape)
-    return Fit(np.full((samples, k), 1 / k), beta / beta.sum(axis=1, keepdims=True))
+    return Fit(np.full((samples, k), 1 / k), within_panels(beta, corpus.panel))

@@ -1,6 +1,8 @@
 """The topic model as a scikit-learn estimator."""
 
 import warnings
+from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, Literal, Self
 
@@ -25,6 +27,7 @@ from cytotopics.topics.count_matrix import (
 )
 from cytotopics.topics.em import THOROUGH, Corpus, Fit, TrainingSet, Weighting, largest_first
 from cytotopics.topics.gibbs import MIXED_BELOW, Sampler, sample_posterior
+from cytotopics.topics.panels import measure_panels, panel_numbers
 from cytotopics.topics.selection import held_out_log_likelihood
 from cytotopics.topics.similarity import topic_names
 from cytotopics.wording.warnings import warning
@@ -41,6 +44,9 @@ class TopicModel(TransformerMixin, BaseEstimator):
     ----------
     n_topics
         K. The topics are ordered by their share of cells, largest first.
+    panels
+        Each column's panel, by its label or else its position. A specimen has one θ and each panel
+        its own β. A missing tube is NaN in all its panel's columns.
     method
         "em" finds the posterior mode. "gibbs" samples from there and takes the mean of β.
     alpha
@@ -62,9 +68,9 @@ class TopicModel(TransformerMixin, BaseEstimator):
     Attributes
     ----------
     components_
-        β, (topics, clusters). Rows sum to 1.
+        β, (topics, clusters). Rows sum to 1 in each panel.
     lift_
-        log(β / the cluster's share of all cells); NaN for a cluster without cells.
+        log(β / the cluster's share of its panel's cells); NaN for a cluster without cells.
     clusters_
         The labels of the columns of β, or None if the counts had none.
     converged_, n_iter_, split_r_hat_, half_chain_gap_
@@ -75,6 +81,7 @@ class TopicModel(TransformerMixin, BaseEstimator):
         self,
         n_topics: int = 3,
         *,
+        panels: Mapping[Any, str] | None = None,
         method: Literal["em", "gibbs"] = "em",
         alpha: float | None = None,
         eta: float = 0.1,
@@ -89,6 +96,7 @@ class TopicModel(TransformerMixin, BaseEstimator):
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.n_topics = n_topics
+        self.panels = panels
         self.method = method
         self.alpha = alpha
         self.eta = eta
@@ -120,7 +128,9 @@ class TopicModel(TransformerMixin, BaseEstimator):
         filled = np.flatnonzero(table.values.sum(axis=1))
         counts, rows, columns = in_canonical_order(table.values[filled])
         settings = self.alpha, self.eta, self.weighting, self.max_iter, self._seed()
-        return TrainingSet(counts, filled[rows], columns, *settings)
+        of, names = panel_numbers(table.clusters, self.panels or {})
+        panels = measure_panels(counts, of[columns], names)
+        return TrainingSet(counts, filled[rows], columns, *settings, panels)
 
     def finish(self, training: TrainingSet, mode: Fit, workers: int = 1) -> Fit:
         """The second half: keep the β of the EM fit `mode`, or sample from there for its mean.
@@ -128,7 +138,7 @@ class TopicModel(TransformerMixin, BaseEstimator):
         Returns β with the θ that is fitted to it, both in the order of `training`.
         """
         self.n_topics = k = len(mode.beta)
-        self.seed_, self.prior_, corpus = training.seed, training.prior(k), training.corpus(k)
+        self.seed_, corpus = training.seed, training.corpus(k)
         beta, self.n_iter_, self.converged_ = mode.beta, mode.steps, mode.converged
         self.split_r_hat_ = self.half_chain_gap_ = None
         unsettled = notice("em_unsettled", steps=mode.steps)
@@ -140,6 +150,8 @@ class TopicModel(TransformerMixin, BaseEstimator):
         self.notices_ = [] if self.converged_ else [unsettled]
         fit = largest_first(corpus, Fit(corpus.fold_in(beta), beta))
         as_given = np.argsort(training.columns)
+        centre = fit.theta.mean(axis=0) if training.panels else None
+        self.prior_ = replace(training.prior(k), centre=centre).reordered(as_given)
         self.components_, abundance = fit.beta[:, as_given], corpus.abundance()[as_given]
         self.lift_ = np.log(self.components_ / np.where(abundance > 0, abundance, np.nan))
         return fit
@@ -172,7 +184,8 @@ class TopicModel(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         counts, _, columns = in_canonical_order(self._read(X, reset=False)[0].values)
         beta, rng = self.components_[:, columns], rng_for(self.seed_, "score")
-        total, cells = held_out_log_likelihood(counts, beta, self.prior_, self.weighting, rng)
+        prior = self.prior_.reordered(columns)
+        total, cells = held_out_log_likelihood(counts, beta, prior, self.weighting, rng)
         if cells == 0:
             raise InputError("The samples have too few cells to be scored.")
         return total / cells
@@ -196,12 +209,13 @@ class TopicModel(TransformerMixin, BaseEstimator):
         if not isinstance(X, pd.DataFrame) and hasattr(X, "obs"):
             X = count_cells(X.obs, self.sample_column, self.cluster_column)
         if not isinstance(X, pd.DataFrame):
-            return count_matrix(self._validate(X, reset)), False
-        table = count_matrix(X)
+            return count_matrix(self._validate(X, reset), self.panels), False
+        table = count_matrix(X, self.panels)
         if reset or self.clusters_ is None:
             self._validate(X, reset, skip_check_array=True)
             return table, True
-        return CountMatrix(table.matching(self.clusters_), table.samples, self.clusters_), True
+        values = table.matching(self.clusters_, self.panels)
+        return CountMatrix(values, table.samples, self.clusters_), True
 
     def _validate(self, X: Any, reset: bool, **options: bool) -> Floats | sparse.sparray:
         try:
@@ -229,6 +243,8 @@ class TopicModel(TransformerMixin, BaseEstimator):
         for name, choices in {"method": ("em", "gibbs"), "weighting": ("cells", "equal")}.items():
             if (value := getattr(self, name)) not in choices:
                 raise InputError(f"{name} must be one of {listing(choices)}, not {value!r}.")
+        if not isinstance(self.panels, Mapping | None):
+            raise InputError("panels must be a dict that gives each column's panel.")
         if self.method == "gibbs" and self._sampler().half < 2:
             raise InputError("sweeps, less burn_in, must leave at least 4 draws after thinning.")
 

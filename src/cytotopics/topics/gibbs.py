@@ -9,7 +9,8 @@ from cytotopics.compiled import kernel
 from cytotopics.seeds import rng_for
 from cytotopics.threads import map_threads
 from cytotopics.topics.count_matrix import Floats
-from cytotopics.topics.em import Corpus, Fit
+from cytotopics.topics.em import THOROUGH, Corpus, Fit
+from cytotopics.topics.panels import within_panels
 from cytotopics.topics.similarity import match
 
 MIXED_BELOW = 1.1  # split R-hat (Gelman et al., Bayesian Data Analysis, 3rd edition, 11.5)
@@ -48,6 +49,8 @@ def sample_posterior(
     corpus: Corpus, start: Fit, sampler: Sampler, seed: int, workers: int
 ) -> Posterior:
     """Run chains from the EM fit."""
+    if len(corpus.lack):  # θ is to start at its mode under the prior that β is fitted with
+        start = corpus.improve(start, THOROUGH.tolerance, THOROUGH.most_steps)
     chains = map_threads(
         lambda chain: _run_chain(corpus, start, sampler, rng_for(seed, "gibbs", chain)),
         range(sampler.chains),
@@ -74,6 +77,7 @@ def _run_chain(
     """The mean and variance, in each half of the kept draws, of θ transposed beside β."""
     cells = np.rint(corpus.values).astype(np.int64)
     abundance = corpus.abundance()
+    prior = corpus.theta_prior(start.theta.mean(axis=0))
     origin = np.hstack([start.theta.T, start.beta])
     sums, squares = np.zeros((2, 2, *origin.shape))
     theta, beta = start.theta.copy(order="C"), start.beta.copy(order="C")
@@ -83,8 +87,9 @@ def _run_chain(
             split_counts(
                 cells, corpus.rows, corpus.columns, theta, beta, by_sample, by_cluster, rng
             )
-            theta = _dirichlet(by_sample + corpus.alpha[:, None], rng)
-            beta = _dirichlet(by_cluster + corpus.eta, rng)
+            theta = _gammas(by_sample + prior, rng)
+            theta /= theta.sum(axis=1, keepdims=True)
+            beta = within_panels(_gammas(by_cluster + corpus.eta, rng), corpus.panel)
         _, order, _ = match(start.beta, beta, abundance)  # weak topics can swap labels
         offset = np.hstack([theta.T, beta])[order] - origin
         sums[draw // sampler.half] += offset
@@ -93,9 +98,9 @@ def _run_chain(
     return origin + means, (squares - sums * means) / (sampler.half - 1)
 
 
-def _dirichlet(shapes: Floats, rng: np.random.Generator) -> Floats:
-    draws = np.maximum(rng.standard_gamma(shapes), 1e-100)  # tiny shapes underflow to zero
-    return draws / draws.sum(axis=1, keepdims=True)
+def _gammas(shapes: Floats, rng: np.random.Generator) -> Floats:
+    """As shares, these are a Dirichlet draw."""
+    return np.maximum(rng.standard_gamma(shapes), 1e-100)  # tiny shapes underflow to zero
 
 
 @kernel(error_model="numpy")

@@ -1,6 +1,6 @@
 """95% intervals for β, lift and θ from a bootstrap over patients."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import stats
@@ -37,7 +37,7 @@ def bootstrap_intervals(cohort: Resampler, fit: Fit, resamples: int) -> Interval
         return Intervals(unknown, unknown, np.full((2, *fit.theta.shape), np.nan), 0)
     whole = cohort.corpus(len(fit.beta))
     abundance = whole.abundance()
-    stray = stray_variance(cohort.counts, fit)[whole.rows]
+    stray = stray_variance(cohort.counts, fit, whole.panel)[whole.rows, whole.panel[whole.columns]]
     least = min(cohort.eta / whole.depths.sum(), fit.beta.min())  # the weight of no cells
 
     def refit(number: int) -> tuple[Floats, Floats, Floats | None]:
@@ -63,12 +63,14 @@ def _redrawn_theta(
 ) -> Floats:
     """Every sample's θ for a resample's β, with its counts jittered by their own noise.
 
-    A count's relative variance is its sample's `stray` plus the 1 / count of counting.
+    A count's relative variance is its sample's `stray` plus the 1 / count of counting. Where a
+    tube is missing, the specimen could be like any other, so one is drawn as its prior's centre.
     """
     counts = cohort.counts.copy()
     variance = stray + 1 / counts.data
     counts.data *= np.maximum(rng.gamma(1 / variance, variance), 1e-9)
-    corpus = Corpus(counts, cohort.prior(len(beta)))
+    centre = rng.choice(fit.theta, len(fit.theta)) if cohort.panels else None
+    corpus = Corpus(counts, replace(cohort.prior(len(beta)), centre=centre))
     start = Fit(fit.theta, beta)
     return corpus.improve(start, QUICK.tolerance, QUICK.most_steps, hold_beta=True).theta
 

@@ -9,7 +9,8 @@ from cytotopics.topics.count_matrix import Floats
 WINDOW = 25  # steps between two looks at how far the fit has moved
 
 _compiled = kernel(fastmath=True, error_model="numpy")
-_helper = njit(fastmath=True, error_model="numpy")
+# Helpers that are compiled apart round differently in the run that compiles them than from cache.
+_helper = njit(inline="always")
 
 
 @_helper
@@ -49,35 +50,57 @@ def _slopes_sparse(values: Floats, places: np.ndarray, at: Floats, slope: Floats
 
 
 @_helper
-def _update(
-    at: Floats, slope: Floats, prior: Floats, now: Floats, step: Floats, totals: Floats, free: int
-) -> float:
-    """Move the first `free` columns of `now` to the EM update of `at`, and record the `step`.
+def _update_theta(at: Floats, cells: Floats, now: Floats, step: Floats, totals: Floats) -> float:
+    """Move θ in `now` to the shares of `cells`, and record the `step`.
 
-    Returns the gradient along that step, which is negative when momentum has overshot.
+    Returns the gradient at `at` along that step, which is negative when momentum has overshot.
     """
     samples = len(totals)
     for d in range(samples):
         totals[d] = 0.0
     for k in range(len(at)):
         for d in range(samples):
-            totals[d] += slope[k, d] * at[k, d] + prior[d]
+            totals[d] += cells[k, d]
     uphill = 0.0
     for k in range(len(at)):
         for d in range(samples):
-            cells = slope[k, d] * at[k, d] + prior[d]
-            step[k, d] = cells / totals[d] - now[k, d]
-            now[k, d] = cells / totals[d]
-            uphill += (cells / at[k, d] - totals[d]) * step[k, d]
-        total = 0.0
-        for v in range(samples, free):
-            total += slope[k, v] * at[k, v] + prior[v]
-        for v in range(samples, free):
-            cells = slope[k, v] * at[k, v] + prior[v]
-            step[k, v] = cells / total - now[k, v]
-            now[k, v] = cells / total
-            uphill += (cells / at[k, v] - total) * step[k, v]
+            share = cells[k, d] / totals[d]
+            step[k, d] = share - now[k, d]
+            now[k, d] = share
+            uphill += (cells[k, d] / at[k, d] - totals[d]) * step[k, d]
     return uphill
+
+
+@_helper
+def _update_beta(
+    at: Floats, cells: Floats, now: Floats, step: Floats, totals: Floats, panel: np.ndarray
+) -> float:
+    """The same for β, whose shares are those within each panel."""
+    samples = at.shape[1] - len(panel)
+    uphill = 0.0
+    for k in range(len(at)):
+        for p in range(len(totals)):
+            totals[p] = 0.0
+        for v in range(len(panel)):
+            totals[panel[v]] += cells[k, samples + v]
+        for v in range(len(panel)):
+            j, total = samples + v, totals[panel[v]]
+            share = cells[k, j] / total
+            step[k, j] = share - now[k, j]
+            now[k, j] = share
+            uphill += (cells[k, j] / at[k, j] - total) * step[k, j]
+    return uphill
+
+
+@_helper
+def _add_cohort(now: Floats, lack: Floats, cells: Floats) -> None:
+    """Give each sample `lack` more cells, shared out as the samples' mean θ is."""
+    for k in range(len(now)):
+        total = 0.0
+        for d in range(len(lack)):
+            total += now[k, d]
+        for d in range(len(lack)):
+            cells[k, d] += lack[d] * total / len(lack)
 
 
 @_compiled
@@ -86,22 +109,25 @@ def climb(
     values: Floats,
     places: np.ndarray,
     prior: Floats,
+    lack: Floats,
+    panel: np.ndarray,
     now: Floats,
     work: Floats,
-    free: int,
+    hold_beta: bool,
     tolerance: float,
     most_steps: int,
 ) -> tuple[int, bool]:
     """EM with Nesterov's momentum, restarted when it overshoots (O'Donoghue and Candès 2015).
 
     `now` holds θ transposed and β side by side, (topics, samples + clusters), and is updated in
-    place in its first `free` columns. `prior` is α or η for each column. `work` is four zeroed
+    place. `prior` is α and η in the same shape, and `lack`, unless it is empty, is the weight of
+    the mean θ in each sample's prior. `panel` numbers each cluster's panel. `work` is four zeroed
     arrays shaped like `now`. The counts are `dense`, (clusters, samples), plus `values` at
     `places`; either part may be empty. Returns the steps taken, and whether no weight moved by
     `tolerance` over the last window.
     """
     at, slope, step, before = work[0], work[1], work[2], work[3]
-    scratch = np.empty(dense.shape[1])
+    scratch, by_panel = np.empty(dense.shape[1]), np.empty(panel.max() + 1)
     run = 0
     for taken in range(1, most_steps + 1):
         momentum = run / (run + 3.0)
@@ -111,7 +137,15 @@ def climb(
                 slope[k, j] = 0.0
         _slopes_dense(dense, at, slope, scratch)
         _slopes_sparse(values, places, at, slope)
-        run = run + 1 if _update(at, slope, prior, now, step, scratch, free) > 0 else 0
+        cells = slope
+        for k in range(now.shape[0]):
+            for j in range(now.shape[1]):
+                cells[k, j] = cells[k, j] * at[k, j] + prior[k, j]
+        _add_cohort(now, lack, cells)
+        uphill = _update_theta(at, cells, now, step, scratch)
+        if not hold_beta:
+            uphill += _update_beta(at, cells, now, step, by_panel, panel)
+        run = run + 1 if uphill > 0 else 0
         if taken % WINDOW == 0:
             moved = 0.0
             for k in range(now.shape[0]):

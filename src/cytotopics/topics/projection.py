@@ -1,19 +1,32 @@
 """The frozen topic model: θ for new samples, and whether the model describes them."""
 
-from typing import Self
+from collections.abc import Mapping
+from typing import Annotated, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, model_validator
-from scipy import stats
+from pydantic import Field, PositiveFloat, model_validator
+from scipy import sparse, stats
 
 from cytotopics.frozen import Columns, Float64, Frozen
-from cytotopics.topics.count_matrix import Floats, count_matrix
-from cytotopics.topics.em import Prior, Weighting
-from cytotopics.topics.estimator import TopicModel
+from cytotopics.topics.count_matrix import Floats, Indices, count_matrix
+from cytotopics.topics.em import Corpus, Prior, Weighting
+from cytotopics.topics.panels import Panels, panel_numbers, panel_sums
+from cytotopics.topics.similarity import topic_names
 
 BLOCK = 1024
 FLAGGED_SHARE = 0.05
+
+
+class FrozenPanels(Frozen):
+    """How a specimen's tubes are weighed. Panels are in the order of their names."""
+
+    of: dict[str, str]  # each cluster's panel, whether it is modelled or not
+    cells: tuple[PositiveFloat, ...]
+    outside_shares: tuple[Annotated[float, Field(ge=0, lt=1)], ...]
+    centre: tuple[PositiveFloat, ...]  # the training specimens' mean θ
+    worth_cells: PositiveFloat
+    prior_cells: PositiveFloat
 
 
 class FrozenTopics(Frozen):
@@ -31,52 +44,89 @@ class FrozenTopics(Frozen):
     weighting: Weighting  # of the samples, when β was fitted
     outside_share: float = Field(ge=0, lt=1)  # of the training cells, in clusters outside the model
     poor_fit_threshold: float | None = Field(ge=0)
+    panels: FrozenPanels | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         columns = len(self.clusters)
         if self.beta.shape[1:] != (columns,) or len(set(self.clusters)) < columns:
             raise ValueError("beta must have one column for each cluster, and no cluster twice")
-        if not ((self.beta > 0).all() and np.allclose(self.beta.sum(axis=1), 1)):
-            raise ValueError("each row of beta must be positive and sum to 1")
+        of, names = panel_numbers(pd.Index(self.clusters), self.panels.of if self.panels else {})
+        if not ((self.beta > 0).all() and np.allclose(panel_sums(self.beta, of), 1)):
+            raise ValueError("each row of beta must be positive and sum to 1 in each panel")
+        if (panels := self.panels) and not (
+            len(panels.cells) == len(panels.outside_shares) == len(names)
+            and len(panels.centre) == len(self.beta)
+        ):
+            raise ValueError("panels must have a value for each panel, and a centre for each topic")
         if self.alpha + self.alpha_per_cell == 0:
             raise ValueError("alpha or alpha_per_cell must be positive")
         return self
 
-    def score(self, counts: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    def score(
+        self, counts: pd.DataFrame, panels: Mapping[str, str] | None = None
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Fit θ to each sample of `counts` (samples x clusters), with nothing else refitted.
 
         Clusters are matched by name, and a missing one is refused. Other columns count as cells
         outside the model. A sample with no cell in a modelled cluster is absent from the results.
+        A tube may be NaN, and a whole panel absent. `panels` places clusters that are new.
 
         Returns the tables `sample, topic_1, ...` and `sample, fit, poor_fit, dominant_topic`. `fit`
-        is the Hellinger distance, from 0 to 1, between a sample's fractions and the model's.
+        is the Hellinger distance, from 0 to 1, between a sample's fractions and the model's; over
+        several tubes, its root mean square.
         """
-        theta, distance, excess = self.measure(counts.rename(columns=str))
+        theta, distance, excess = self.measure(counts.rename(columns=str), panels)
         threshold = np.inf if self.poor_fit_threshold is None else self.poor_fit_threshold
         fit = {"fit": distance, "poor_fit": excess > threshold, "dominant_topic": theta.T.idxmax()}
         return theta.reset_index(), pd.DataFrame(fit, theta.index).reset_index()
 
-    def measure(self, counts: pd.DataFrame) -> tuple[pd.DataFrame, Floats, Floats]:
+    def measure(
+        self, counts: pd.DataFrame, panels: Mapping[str, str] | None = None
+    ) -> tuple[pd.DataFrame, Floats, Floats]:
         """θ, the distance from the model, and the part of it that counting noise cannot explain."""
-        model = TopicModel(len(self.beta))
-        model.components_, model.clusters_ = self.beta, pd.Index(self.clusters)
-        model.prior_ = Prior(self.alpha, self.alpha_per_cell, eta=0.0)
-        table = count_matrix(counts)
-        modelled = table.matching(model.clusters_)
+        known, clusters = self.panels.of if self.panels else {}, pd.Index(self.clusters)
+        of, names = panel_numbers(clusters, known)
+        table = count_matrix(counts, homes := {**(panels or {}), **known})
+        modelled = table.matching(clusters, homes if known else None)
         filled = modelled.sum(axis=1) > 0
-        theta = pd.DataFrame(model.transform(counts[filled])).rename_axis("sample")
-        modelled, cells = modelled[filled], table.values.sum(axis=1)[filled]
-        squared, noise = np.empty((2, len(cells)))
-        for start in range(0, len(cells), BLOCK):
-            block = slice(start, start + BLOCK)
-            inside, total = modelled[block].toarray(), cells[block, None]
-            observed = np.column_stack([inside, cells[block] - inside.sum(axis=1)]) / total
-            expected = (1 - self.outside_share) * theta.to_numpy()[block] @ self.beta
-            expected = np.column_stack([expected, np.full(len(inside), self.outside_share)])
-            squared[block] = ((np.sqrt(observed) - np.sqrt(expected)) ** 2).sum(axis=1) / 2
-            noise[block] = _counting_noise(expected * total) / cells[block]
-        return theta, np.sqrt(squared), np.sqrt(np.maximum(squared - noise, 0))
+        modelled, everything = modelled[filled], table.values[filled]
+        theta = Corpus(modelled, self._prior(of)).fold_in(self.beta)
+        outside = self.panels.outside_shares if self.panels else [self.outside_share]
+        sums, tubes = np.zeros((2, len(theta))), np.zeros(len(theta))
+        for number, name in enumerate(names):
+            cells = everything @ np.array([not known or homes.get(c) == name for c in counts])
+            has, own = cells > 0, of == number
+            tube = modelled[has][:, own], cells[has], theta[has], self.beta[:, own]
+            sums[:, has] += _misfit(*tube, outside[number])
+            tubes += has
+        squared, noise = sums / tubes
+        frame = pd.DataFrame(
+            theta, counts.index[filled].rename("sample"), topic_names(len(self.beta))
+        )
+        return frame, np.sqrt(squared), np.sqrt(np.maximum(squared - noise, 0))
+
+    def _prior(self, of: Indices) -> Prior:
+        if (kept := self.panels) is None:
+            return Prior(self.alpha, self.alpha_per_cell, 0.0)
+        panels = Panels(of, np.array(kept.cells), kept.worth_cells, kept.prior_cells)
+        return Prior(self.alpha, self.alpha_per_cell, 0.0, panels, np.array(kept.centre))
+
+
+def _misfit(
+    modelled: sparse.csr_array, cells: Floats, theta: Floats, beta: Floats, outside_share: float
+) -> Floats:
+    """The squared Hellinger distance of each tube of one panel, and what counting could give."""
+    squared, noise = np.empty((2, len(cells)))
+    for start in range(0, len(cells), BLOCK):
+        block = slice(start, start + BLOCK)
+        inside, total = modelled[block].toarray(), cells[block, None]
+        observed = np.column_stack([inside, cells[block] - inside.sum(axis=1)]) / total
+        expected = (1 - outside_share) * theta[block] @ beta
+        expected = np.column_stack([expected, np.full(len(inside), outside_share)])
+        squared[block] = ((np.sqrt(observed) - np.sqrt(expected)) ** 2).sum(axis=1) / 2
+        noise[block] = _counting_noise(expected * total) / cells[block]
+    return np.array([squared, noise])
 
 
 def _counting_noise(expected: Floats) -> Floats:

@@ -4,32 +4,37 @@ A topic moves several clusters together. Scatter moves each on its own, but in a
 moves so many cells that LDA will spend a topic on it, and find that topic in every resample.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import sparse
 
 from cytotopics.topics.count_matrix import Floats, Indices
 from cytotopics.topics.em import Fit
+from cytotopics.topics.panels import panel_sums
 
 FLIPS = 199
 RARE = 1 / 4  # of the average cluster
 NOISY = 2  # times the median cluster's variance
+FILLS = 20  # rounds of filling in missing tubes
 
 
-def stray_variance(counts: sparse.csr_array, fit: Fit) -> Floats:
-    """Each sample's variance about the fit on the log scale, counting noise aside.
+def stray_variance(counts: sparse.csr_array, fit: Fit, panel: Indices) -> Floats:
+    """Each tube's variance about the fit on the log scale, counting noise aside.
 
-    4 (√count − √expected)² is near 1 + variance × expected for each cluster. The K degrees of
-    freedom that θ took are given back.
+    4 (√count − √expected)² is near 1 + variance × expected for each cluster. The degrees of
+    freedom that θ and the tube's total took are given back. Returns (samples, panels).
     """
-    k, clusters = fit.beta.shape
-    depths = counts.sum(axis=1)
-    expected = depths[:, None] * (fit.theta @ fit.beta)
-    misfit = 4 * ((np.sqrt(counts.toarray()) - np.sqrt(expected)) ** 2).sum(axis=1)
-    return np.maximum(misfit - (clusters - k), 0) / depths * clusters / max(clusters - k, 1)
+    depths, clusters = panel_sums(counts, panel), np.bincount(panel)
+    expected = depths[:, panel] * (fit.theta @ fit.beta)
+    misfit = panel_sums(4 * (np.sqrt(counts.toarray()) - np.sqrt(expected)) ** 2, panel)
+    free = clusters - 1 - (len(fit.beta) - 1) * clusters / ((depths > 0) @ clusters)[:, None]
+    excess = np.maximum(misfit - np.maximum(free, 0), 0)
+    return excess / np.maximum(depths, 1) * clusters / np.maximum(free, 1)
 
 
 def scatter_p(
-    counts: sparse.csr_array, patients: Indices, fit: Fit, rng: np.random.Generator
+    counts: sparse.csr_array, panel: Indices, patients: Indices, fit: Fit, rng: np.random.Generator
 ) -> float:
     """The p-value for "K − 1 topics and scatter explain the table", where `fit` has K topics.
 
@@ -39,44 +44,91 @@ def scatter_p(
     of the scatter and its likeness over a patient's visits, and break any link between clusters
     (after Hong, Sheng and Dobriban, arXiv:2012.02985).
     """
-    dense = counts.toarray()
-    table = _even_noise(dense, float(np.median(stray_variance(counts, fit))))
-    table *= _say(dense, fit)
-    left, sizes, right = np.linalg.svd(table, full_matrices=False)
-    known = len(fit.beta) - 1
-    left, right = left[:, :known], right[:known]
-    residual = table - (left * sizes[:known]) @ right
+    dense, tubes = counts.toarray(), panel_sums(counts, panel)
+    stray = float(np.median(stray_variance(counts, fit, panel)[tubes > 0]))
+    depths, known = tubes[:, panel], len(fit.beta) - 1
+    # A specimen's tubes are brought to one size, and a missing one starts as the fit has it.
+    size = tubes.max(axis=1, keepdims=True)
+    table = np.where(depths > 0, dense, size * (fit.theta @ fit.beta))
+    scale = size / np.where(depths > 0, depths, size)
+    table = _even_noise(table * scale, (table + 0.5 + stray * table**2) * scale**2)
+    table *= _say(dense, depths, fit, panel)
+    residual, unexplained = (
+        _beyond_tubes(table, known, tubes > 0, panel) if panel.any() else _beyond(table, known)
+    )
     observed = _leading_share(residual)
     as_large = 0
     for _ in range(FLIPS):
         signs = rng.integers(2, size=(patients.max() + 1, table.shape[1])) * 2.0 - 1
-        flipped = residual * signs[patients]
-        flipped -= left @ (left.T @ flipped)
-        flipped -= (flipped @ right.T) @ right
-        as_large += _leading_share(flipped) >= observed - 1e-9
+        as_large += _leading_share(unexplained(residual * signs[patients])) >= observed - 1e-9
     return (as_large + 1) / (FLIPS + 1)
 
 
-def _say(counts: Floats, fit: Fit) -> Floats:
+def _beyond(table: Floats, rank: int) -> tuple[Floats, Callable[[Floats], Floats]]:
+    """What the first singular vectors leave of the table, and a way to take them from another."""
+    left, right = _leading(table, rank)
+
+    def unexplained(other: Floats) -> Floats:
+        other = other - left @ (left.T @ other)
+        return other - (other @ right.T) @ right
+
+    return unexplained(table), unexplained
+
+
+def _beyond_tubes(
+    table: Floats, rank: int, has: np.ndarray, panel: Indices
+) -> tuple[Floats, Callable[[Floats], Floats]]:
+    """The same over the tubes that specimens have, (specimens, panels). The others are zero.
+
+    Each tube's own scale is taken out too, since a large cluster's scatter moves all its shares.
+    """
+    seen = has[:, panel]
+    for _ in range(1 if has.all() else FILLS):
+        left, right = _leading(table, rank)
+        fitted = table @ right.T @ right
+        table = np.where(seen, table, fitted)
+    scales = fitted[:, :, None] * np.eye(has.shape[1])[panel]
+    ways = np.concatenate([np.broadcast_to(right.T, (*table.shape, rank)), scales], axis=2)
+    by_specimen, by_panel = _basis(ways * seen[:, :, None]), _basis(has.T[:, :, None] * left)
+
+    def unexplained(other: Floats) -> Floats:
+        for number, basis in enumerate(by_panel):
+            other[:, panel == number] -= basis @ (basis.T @ other[:, panel == number])
+        return other - (by_specimen @ (other[:, None] @ by_specimen).swapaxes(1, 2))[:, :, 0]
+
+    return unexplained(table - fitted), unexplained
+
+
+def _leading(table: Floats, rank: int) -> tuple[Floats, Floats]:
+    left, _, right = np.linalg.svd(table, full_matrices=False)
+    return left[:, :rank], right[:rank]
+
+
+def _basis(columns: Floats) -> Floats:
+    """Orthonormal columns that span those of each matrix, padded with zeros."""
+    vectors, sizes, _ = np.linalg.svd(columns, full_matrices=False)
+    return vectors * (sizes > 1e-8 * sizes[:, :1])[:, None]
+
+
+def _say(counts: Floats, depths: Floats, fit: Fit, panel: Indices) -> Floats:
     """Each cluster's weight: under 1 if it is both rare and far noisier than most.
 
     Leftover debris is such a cluster. It shapes no topic, but in full it would hide one, or take
     the place of one among the singular vectors.
     """
-    depths = counts.sum(axis=1, keepdims=True)
+    seen, depths = depths > 0, np.maximum(depths, 1)
     shares = counts / depths
-    misfit = ((shares - fit.theta @ fit.beta) ** 2 - shares / depths).sum(axis=0)
+    misfit = (seen * (shares - fit.theta @ fit.beta) ** 2 - shares / depths).sum(axis=0)
     strays = np.maximum(misfit / np.maximum((shares**2).sum(axis=0), 1e-300), 1e-9)
-    common = shares.mean(axis=0) * counts.shape[1] / RARE
+    common = shares.sum(axis=0) / seen.sum(axis=0) * np.bincount(panel)[panel] / RARE
     return np.minimum(np.maximum(common, NOISY * np.median(strays) / strays), 1)
 
 
-def _even_noise(counts: Floats, stray: float) -> Floats:
+def _even_noise(counts: Floats, variance: Floats) -> Floats:
     """Scale rows and columns, which keeps the rank, until the noise in each averages 1.
 
     This is biwhitening (Landa, Zhang and Kluger, arXiv:2103.13840).
     """
-    variance = counts + 0.5 + stray * counts**2
     rows = np.ones(len(counts))
     for _ in range(30):
         columns = len(rows) / (rows @ variance)

@@ -124,8 +124,8 @@ def _ranges(cohort: Resampler, k: int | str, max_k: int) -> tuple[range, range]:
         require_room(cohort.counts, k)
         return range(k, k + 1), range(max(k - TREE_DEPTH, 1), min(k + 1, most) + 1)
     # A topic for every cluster, or for every sample of a resample, would explain nothing.
-    samples, clusters = cohort.counts.shape
-    worth_trying = min(max_k, clusters - 1, samples // 2) if cohort.can_resample else 2
+    (samples, clusters), panels = cohort.counts.shape, int(cohort.panel.max()) + 1
+    worth_trying = min(max_k, clusters - panels, samples // 2) if cohort.can_resample else 2
     top = min(max(worth_trying, 2), most)
     return range(min(2, top), top + 1), range(1, min(top + 1, most) + 1)
 
@@ -133,7 +133,8 @@ def _ranges(cohort: Resampler, k: int | str, max_k: int) -> tuple[range, range]:
 def _scatter_p(cohort: Resampler, fit: Fit) -> float:
     if len(fit.beta) == 1 or not cohort.can_resample:
         return np.nan
-    return scatter_p(cohort.counts, cohort.patients, fit, rng_for(cohort.seed, "flips"))
+    rng = rng_for(cohort.seed, "flips")
+    return scatter_p(cohort.counts, cohort.panel, cohort.patients, fit, rng)
 
 
 def _try(cohort: Resampler, k: int, resamples: int) -> Refits:
@@ -175,5 +176,5 @@ def held_out_log_likelihood(
     if not usable.any():
         return 0.0, 0.0
     theta = Corpus(seen[usable], prior).fold_in(beta, tolerance=1e-6)
-    scored = Corpus(unseen[usable], prior, sample_weights(unseen[usable].sum(axis=1), weighting))
+    scored = Corpus(unseen[usable], prior, sample_weights(unseen[usable], prior.panels, weighting))
     return scored.log_likelihood(Fit(theta, beta)), float(scored.depths.sum())

@@ -14,6 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from cytotopics.notices import Notice, notice
 from cytotopics.seeds import rng_for
 from cytotopics.topics.count_matrix import Floats, Indices
+from cytotopics.topics.panels import panel_numbers
 
 FOLDS = 5  # and so the fewest patients in a level: each fold needs one
 REPEATS = 4
@@ -27,6 +28,7 @@ def stratify(
     patients: pd.Series,
     outcomes: Mapping[str, pd.Series],
     seed: int,
+    panels: Mapping[str, str] | None = None,
 ) -> pd.DataFrame:
     """Score topics, and k-means in their place, against each outcome.
 
@@ -34,7 +36,8 @@ def stratify(
     on both sides of a fold.
 
     `theta`, `counts` and `patients` are indexed by sample, and the samples of `theta` are used.
-    Each of `outcomes` gives a level by patient; patients without one are left out.
+    Each of `outcomes` gives a level by patient; patients without one are left out. With
+    `panels`, k-means gets the cohort's mean for a panel of which a patient has no tube.
 
     Returns a row for each outcome and `method`, with the columns that docs/topics.md describes.
     Where there are no numbers, `note` lists a notice that says why.
@@ -42,7 +45,9 @@ def stratify(
     theta = theta.sort_index()
     who = patients.loc[theta.index].to_numpy()
     cells = counts.loc[theta.index].sort_index(axis=1).astype(float)
-    fractions = cells.div(cells.sum(axis=1), axis=0).groupby(who).mean()
+    tubes = cells.T.groupby(panel_numbers(cells.columns, panels or {})[0]).transform("sum").T
+    fractions = (cells / tubes).groupby(who).mean()
+    fractions = fractions.fillna(fractions.mean()).fillna(0)
     weights = theta.groupby(who).mean()
     k = theta.shape[1]
     groups = _kmeans(fractions.to_numpy(), k, seed)

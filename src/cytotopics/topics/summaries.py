@@ -8,6 +8,7 @@ import pandas as pd
 from cytotopics.topics.count_matrix import Floats
 from cytotopics.topics.em import Corpus, Fit
 from cytotopics.topics.intervals import Intervals
+from cytotopics.topics.panels import panel_sums
 from cytotopics.topics.similarity import topic_names
 
 ATTRIBUTED_FROM = 0.9  # a cell belongs to a topic where p(topic | cluster) passes this (LDA-DC)
@@ -21,7 +22,7 @@ def cluster_table(
 ) -> pd.DataFrame:
     """One row for each topic and each of `clusters`; numbers only for the `modelled` ones."""
     names = topic_names(len(fit.beta))
-    cells = fit.beta * (corpus.counts.sum(axis=1) @ fit.theta)[:, None]
+    cells = fit.beta * (fit.theta.T @ panel_sums(corpus.counts, corpus.panel))[:, corpus.panel]
     columns = {
         "weight": fit.beta,
         "lift": np.log(fit.beta / corpus.abundance()),
@@ -50,18 +51,31 @@ def interval_table(
 
 
 def topic_table(
-    topic_clusters: pd.DataFrame, shares: Floats, stability: Floats, names: Mapping[str, str]
+    topic_clusters: pd.DataFrame,
+    shares: Floats,
+    stability: Floats,
+    names: Mapping[str, str],
+    panels: Mapping[str, str],
 ) -> pd.DataFrame:
     """Each topic's suggested name, share of cells, stability and highest-lift clusters."""
     topics = topic_names(len(shares))
     by_topic = topic_clusters[topic_clusters["in_model"]].groupby("topic")
     leaders = [naming_clusters(by_topic.get_group(topic)) for topic in topics]
-    labels = [list(dict.fromkeys(names.get(c) or c for c in clusters)) for clusters in leaders]
-    suggested = [" / ".join(label[:NAMING_CLUSTERS]) for label in labels]
+    suggested = [_suggested_name(clusters, names, panels) for clusters in leaders]
     unique = [f"{x} ({n})" if suggested.count(x) > 1 else x for n, x in enumerate(suggested, 1)]
     top = ["; ".join(clusters[:TOP_CLUSTERS]) for clusters in leaders]
     table = pd.DataFrame({"topic": topics, "name": unique, "share": shares})
     return table.assign(stability=stability, top_clusters=top)
+
+
+def _suggested_name(leaders: list[str], names: Mapping[str, str], panels: Mapping[str, str]) -> str:
+    """The first two leaders; or, if they are from several panels, the first of each."""
+    parts: dict[str, list[str]] = {}
+    for cluster in leaders:
+        parts.setdefault(panels.get(cluster, ""), []).append(names.get(cluster) or cluster)
+    if len(parts) == 1:
+        return " / ".join(list(dict.fromkeys(*parts.values()))[:NAMING_CLUSTERS])
+    return " + ".join(x if x.startswith(f"{p}:") else f"{p}: {x}" for p, (x, *_) in parts.items())
 
 
 def enriched_clusters(topic: pd.DataFrame, lift: float = 0, weight: float = 0) -> list[str]:

@@ -25,6 +25,14 @@ REFERENCE = record(
 )
 FOUND = record(clustering=str, labeller=LABELLER, reference=REFERENCE, suggested_names=Names)
 TABLE = dict[str, list[Value]]
+PANELS = record(
+    of=dict[str, str],
+    cells=Vector,
+    outside_shares=Vector,
+    centre=Vector,
+    worth_cells=float,
+    prior_cells=float,
+)
 TOPICS = record(
     clusters=Names,
     beta=Matrix,
@@ -33,6 +41,7 @@ TOPICS = record(
     weighting=Literal["cells", "equal"],
     outside_share=float,
     poor_fit_threshold=float | None,
+    panels=(PANELS | None, None),
 )
 
 
