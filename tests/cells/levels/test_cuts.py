@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from cytotopics.cells.levels.cuts import Pool, find_cut
+from cytotopics.cells.levels.step import _untransformed
+from cytotopics.cells.transforms.scales import Arcsinh, Biexponential, Linear, Log, Logicle
 
 N = 4000
 NEGATIVES = {
@@ -75,3 +77,8 @@ def test_autofluorescence_is_not_taken_for_a_stain(rng):
 def test_the_background_of_a_lineage_marker_is_that_of_all_tubes(rng):
     tubes = [rng.exponential(level, N) for level in (0.1, 0.1, 1.2, 1.2)]
     assert np.mean(tubes[-1] > cut_of(tubes, counted=True, steady=True)[0]) < 0.06
+
+
+@pytest.mark.parametrize("scale", [Biexponential(), Logicle(), Arcsinh(), Log(), Linear()])
+def test_a_cut_is_given_in_the_instruments_units(scale):
+    assert _untransformed(float(scale.apply([1190])[0]), scale) == 1190

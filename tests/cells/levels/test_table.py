@@ -47,3 +47,23 @@ def test_projection_keeps_the_cuts_and_does_without_an_unclustered_marker(lab, o
     new = project()
     assert set(new.marker_levels["marker"]) == {"CD3", "CD4", "CD8"}
     assert "Not every file has 'pS6'" in " ".join(new.warnings)
+
+
+def test_ps6_rises_in_stimulated_b_cells_and_not_in_cd4_t_cells(data, tmp_path):
+    study = data / "fcs/cohort_bcrxl/study.toml"
+    levels = cytotopics.run(study, tmp_path, until="cluster", quiet=True).marker_levels
+    ps6 = levels[levels["marker"] == "pS6"].pivot(index="population", columns="sample")["median"]
+    rises = ps6.filter(like="BCRXL") - ps6.filter(like="Ref").to_numpy()
+    # The reference is from other gates, on a few dozen B cells: a donor's standard error is 0.5.
+    errors = rises.loc["B"] - [2.39, 3.36, 2.50, 2.81]
+    assert errors.abs().max() < 1 and abs(errors.mean()) < 0.3
+    assert abs(rises.loc["CD4 T"].mean()) < 0.3
+    assert levels["percent_positive"][levels["marker"] == "CD45"].isna().all()
+
+
+def test_cd69_on_cd8_t_cells_rises_with_the_dose(data, tmp_path):
+    study = data / "fcs/cohort_dose/study.toml"
+    levels = cytotopics.run(study, tmp_path, until="cluster", quiet=True).marker_levels
+    cd69 = levels.query("marker == 'CD69' and population == 'CD8 T'").sort_values("sample")
+    by_dose = cd69["percent_positive"].to_numpy().reshape(4, 2)
+    assert by_dose[0].max() < 7 and by_dose[0].mean() < by_dose[1:3].mean() < by_dose[3].min() / 2

@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
-from cytotopics.cells.arrays import Cells, Doubles, Flags, Indices, Singles
+from cytotopics.cells.arrays import Cells, Doubles, Flags, Singles
 from cytotopics.cells.sample import Sample
 from cytotopics.compiled import kernel
 from cytotopics.frozen import Float64, Frozen, Int64
@@ -16,8 +16,11 @@ MARGIN = 0.25  # of the range of the first cells, at each end
 
 
 class Levels(Frozen):
-    """`crossed` has the cells of each cluster and code of a type. The rest is by population, with
-    the types before the clusters, and marker. `spreads` are standard deviations."""
+    """`crossed` has the cells of each cluster and code of a type.
+
+    The rest is by population, with the types before the clusters, and by marker. `spreads` are
+    standard deviations.
+    """
 
     crossed: Int64
     medians: Float64
@@ -31,56 +34,38 @@ def pack(clusters: NDArray[np.integer]) -> bytes:
 
 def measure(sample: Sample, packed: bytes, n_clusters: int, cuts: Singles) -> Levels:
     """`packed` has each cell's cluster."""
-    clusters, types = np.frombuffer(zlib.decompress(packed), np.uint16), sample.cell_types()
-    members = sample.tree.membership() if sample.tree else np.zeros((1, 0), bool)
-    levels, ends = _scan(sample, clusters, types, n_clusters, members, cuts, None)
+    clusters = np.frombuffer(zlib.decompress(packed), np.uint16)
+    levels = _scan(sample, clusters, n_clusters, cuts, None)
     if (beyond := np.isinf(levels.medians)).any():  # a rare population far from all the others
-        again = _scan(sample, clusters, types, n_clusters, members, cuts, ends)[0]
-        levels.medians[beyond], levels.spreads[beyond] = (
-            again.medians[beyond],
-            again.spreads[beyond],
-        )
+        ends = np.array([(x.min(axis=0), x.max(axis=0)) for x in sample.chunks() if len(x)], float)
+        span = np.array([ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)])
+        again = _scan(sample, clusters, n_clusters, cuts, span)
+        levels.medians[beyond] = again.medians[beyond]
+        levels.spreads[beyond] = again.spreads[beyond]
     return levels
 
 
 def _scan(
     sample: Sample,
     clusters: NDArray[np.uint16],
-    types: NDArray[np.uint8],
     n_clusters: int,
-    members: Flags,
     cuts: Singles,
     span: Doubles | None,
-) -> tuple[Levels, Doubles]:
-    """The levels, and each marker's least and greatest value."""
-    chunks = (cells for cells in sample.chunks() if len(cells))
+) -> Levels:
+    members = sample.tree.membership() if sample.tree else np.zeros((1, 0), bool)
+    types, chunks = sample.cell_types(), (cells for cells in sample.chunks() if len(cells))
     first = next(chunks, np.zeros((0, len(cuts)), np.float32))
     low, step = _grid(first, span)
-    groups = len(members) + n_clusters
-    counts = np.zeros((len(cuts), groups, BINS + 2), np.uint32)
-    positives = np.zeros((len(cuts), groups), np.int64)
-    crossed = np.zeros((n_clusters, len(members)), np.int64)
-    ends, done = np.array([[np.inf], [-np.inf]]).repeat(len(cuts), axis=1), 0
+    counts = np.zeros((len(cuts), len(members) + n_clusters, BINS + 3), np.uint32)
+    crossed, done = np.zeros((n_clusters, len(members)), np.int64), 0
     for cells in chain([first], chunks):
         rows, done = slice(done, done + len(cells)), done + len(cells)
-        labels = types[rows], clusters[rows]
-        _add(cells.T.copy(), *labels, low, 1 / step, cuts, counts, positives, crossed, ends)
-
-    def with_subsets(by_group: NDArray[np.integer]) -> NDArray[np.int64]:
-        of_types = [by_group[: len(members)][codes].sum(axis=0) for codes in members.T]
-        return np.array([*of_types, *by_group[len(members) :]], np.int64)
-
-    middles, spreads = np.array([_summarise(with_subsets(each)) for each in counts]).transpose(
-        1, 2, 0
-    )
+        _add(cells.T.copy(), types[rows], clusters[rows], low, 1 / step, cuts, counts, crossed)
+    split = [_bin(*each) for each in zip(np.nan_to_num(cuts, nan=3e38), low, 1 / step, strict=True)]
+    found = [_summarise(own, members, at) for own, at in zip(counts, split, strict=True)]
+    middles, spreads, positives = np.transpose(found, (1, 2, 0))
     medians = (np.round(low / step + 0.5) + middles - 1) * step
-    levels = Levels(
-        crossed=crossed,
-        medians=medians,
-        spreads=spreads * step,
-        positives=with_subsets(positives.T),
-    )
-    return levels, ends
+    return Levels(crossed=crossed, medians=medians, spreads=spreads * step, positives=positives)
 
 
 def _grid(cells: Cells, span: Doubles | None) -> tuple[Doubles, Doubles]:
@@ -94,20 +79,9 @@ def _grid(cells: Cells, span: Doubles | None) -> tuple[Doubles, Doubles]:
     return (np.floor(low / step) - 0.5) * step, step
 
 
-@kernel()
-def _summarise(counts: Indices) -> Doubles:
-    """Of each histogram, the median bin and the standard deviation. Beyond the bins is infinite."""
-    found, places = np.full((2, len(counts)), np.nan), np.arange(counts.shape[1])
-    for row in range(len(counts)):
-        below = np.cumsum(counts[row])
-        cells = below[-1]
-        if cells:
-            lower = np.searchsorted(below, (cells + 1) // 2)
-            upper = np.searchsorted(below, cells // 2 + 1)
-            found[0, row] = (lower + upper) / 2 if lower > 0 and upper <= BINS else np.inf
-            mean = (counts[row] * places).sum() / cells
-            found[1, row] = np.sqrt((counts[row] * (places - mean) ** 2).sum() / cells)
-    return found
+@kernel(inline="always")
+def _bin(value: float, low: float, per_unit: float) -> np.int32:
+    return np.int32(min(max((value - low) * per_unit + 1, 0.0), BINS + 1.0))
 
 
 @kernel()
@@ -119,23 +93,43 @@ def _add(
     per_unit: Doubles,
     cuts: Singles,
     counts: NDArray[np.uint32],
-    positives: NDArray[np.int64],
     crossed: NDArray[np.int64],
-    ends: Doubles,
 ) -> None:
-    codes = crossed.shape[1]
+    """A positive cell goes one bin higher, which splits the bin that the cut lies in."""
+    places = np.empty(len(types), np.uint16)
     for cell in range(len(types)):
         crossed[clusters[cell], types[cell]] += 1
     for marker in range(len(columns)):
-        own, above, (least, most) = counts[marker], positives[marker], ends[:, marker]
-        start, scale, cut = low[marker], per_unit[marker], cuts[marker]
+        values, start, scale, cut = columns[marker], low[marker], per_unit[marker], cuts[marker]
         for cell in range(len(types)):
-            value, kind, cluster = columns[marker, cell], types[cell], codes + clusters[cell]
-            least, most = min(least, value), max(most, value)
-            place = (value - start) * scale + 1
-            at = np.uint32(min(place, BINS + 1) if place > 0 else 0)
-            own[kind, at] += 1
-            own[cluster, at] += 1
-            above[kind] += value > cut
-            above[cluster] += value > cut
-        ends[0, marker], ends[1, marker] = least, most
+            places[cell] = _bin(values[cell], start, scale) + (values[cell] > cut)
+        by_type, by_cluster = counts[marker, : crossed.shape[1]], counts[marker, crossed.shape[1] :]
+        for cell in range(len(types)):
+            by_type[types[cell], places[cell]] += 1
+            by_cluster[clusters[cell], places[cell]] += 1
+
+
+@kernel()
+def _summarise(counts: NDArray[np.uint32], members: Flags, split: int) -> Doubles:
+    """Of each population: the median bin, the standard deviation and the positive cells.
+
+    A median beyond the bins is infinite.
+    """
+    codes, kinds = members.shape
+    found = np.full((3, kinds + len(counts) - codes), np.nan)
+    for row in range(found.shape[1]):
+        own = counts[row - kinds + codes].copy() if row >= kinds else np.zeros(BINS + 3, np.uint32)
+        for code in range(codes if row < kinds else 0):
+            if members[code, row]:
+                own += counts[code]
+        cells, below, sums, squares, lower, upper = int(own.sum()), 0, 0.0, 0.0, 0, 0
+        for at in range(BINS + 3):
+            place, some = at - (at > split), int(own[at])
+            lower = place if 2 * below < cells else lower
+            upper = place if 2 * below <= cells else upper
+            below, sums, squares = below + some, sums + some * place, squares + some * place**2
+        found[2, row] = own[split + 1 :].sum()
+        if cells:
+            found[0, row] = (lower + upper) / 2 if lower > 0 and upper <= BINS else np.inf
+            found[1, row] = np.sqrt(max(squares / cells - (sums / cells) ** 2, 0))
+    return found
