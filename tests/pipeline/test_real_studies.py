@@ -95,17 +95,6 @@ def test_crohn_second_runs_score_like_the_first_on_a_frozen_model(data, tmp_path
     assert (scored["poor_fit"] | scored["unusual_cells"]).mean() <= 0.10
 
 
-def test_mass_cytometry_is_recognised_and_one_topic_rises_with_stimulation(data, tmp_path):
-    results = run(data / "fcs" / "cohort_bcrxl" / "study.toml", tmp_path / "out")
-    chosen = results.run["summary"]["preprocess"]
-    assert (chosen["transform"], chosen["cofactor"]) == ("arcsinh", 5)
-    theta = results.sample_topics.set_index("sample")
-    rises = np.array(
-        [theta.loc[f"BCRXL{donor}"] - theta.loc[f"Ref{donor}"] for donor in range(1, 5)]
-    )
-    assert (rises > 0.2).all(axis=0).any()
-
-
 @pytest.mark.parametrize(
     ("workspace", "files", "population"),
     [

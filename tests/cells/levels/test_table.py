@@ -67,3 +67,9 @@ def test_cd69_on_cd8_t_cells_rises_with_the_dose(data, tmp_path):
     cd69 = levels.query("marker == 'CD69' and population == 'CD8 T'").sort_values("sample")
     by_dose = cd69["percent_positive"].to_numpy().reshape(4, 2)
     assert by_dose[0].max() < 7 and by_dose[0].mean() < by_dose[1:3].mean() < by_dose[3].min() / 2
+
+
+def test_only_the_types_that_went_on_whole_have_levels(lab):
+    lab.write('[preprocess]\npopulation = "CD8 T"', 'method = "kmeans"\nn_clusters = 2')
+    results = lab.run("cluster")
+    assert set(results.marker_levels["population"]) == {"CD8 T", *results.clusters["cluster"]}

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -36,6 +37,7 @@ def levels_stage(plan: Plan, so_far: Stored) -> Stage | None:
     channels = tuple(c for c in chosen.channels if c in read and c not in gapped)
     samples = {name: each.on(channels) for name, each in samples.items()}
     chosen = chosen.but(failed=summary.get("stains", {}).get("failed", {}))
+    population = summary["cluster"].get("types", {}).get("population")
 
     def build(work: Work, out: Writer) -> None:
         step, bench = chosen, Bench(plan.panel, work, out, chosen)
@@ -56,11 +58,14 @@ def levels_stage(plan: Plan, so_far: Stored) -> Stage | None:
             rows = pd.concat(
                 _rows(step, s, found[n], list(ids), labels) for n, s in samples.items()
             )
+            if population and (tree := next(iter(samples.values())).tree):  # others lost cells
+                whole = tree.membership()[:, tree.names.index(population)]
+                rows = rows[rows["population"].isin([*compress(tree.names, whole), *ids])]
             out.table("marker_levels", rows.drop(columns="spread"))
             out.detail("marker_spreads", rows[["sample", "population", "marker", "spread"]])
 
     labelled = [so_far.record["files"][cells_file(name)] for name in samples]
-    depends_on = chosen, samples, labelled, list(ids), plan.panel, plan.projecting
+    depends_on = chosen, samples, labelled, list(ids), population, plan.panel, plan.projecting
     return Stage("levels", depends_on, build, "cluster")
 
 
