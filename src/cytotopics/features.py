@@ -13,6 +13,7 @@ import pandas as pd
 ABOUT = {
     **dict.fromkeys(["population", "parent", "marker", "lineage", "mirror_of"], ""),
     **dict.fromkeys(["spread", "breadth"], 1.0),
+    "is_type": False,
 }
 POPULATION_KINDS = ("cell_type", "gate", "absolute", "marker_level")
 

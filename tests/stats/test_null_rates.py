@@ -20,3 +20,9 @@ def test_no_supporting_test_rejects_too_often(design, request):
 def test_an_outcome_that_does_nothing_seldom_has_a_finding(design):
     """At a true rate of 5%, seven findings in 40 cohorts have a chance of 0.3%."""
     assert null_rates.rates(design, 40, supporting=False)["primary"].max() < 7 / 40
+
+
+@pytest.mark.parametrize("design", ["three_a_group", "few_of_low_yield"])
+def test_nor_has_it_among_the_populations(design):
+    """At 5%, ten findings in 15 cohorts and four kinds have a chance of about 1%."""
+    assert null_rates.rates(design, 15, populations=True)["primary"].sum() < 10 / 15

@@ -129,6 +129,7 @@ def test_absolute_counts_show_what_shares_cannot(rng):
     assert folds.to_dict() == approx({"a": 1, "b": 4, "all cells": 2}, rel=0.08)
     assert set(found["n"]) == {15}
     assert found["median_other"].iloc[1] == approx(2000, rel=0.05)
+    assert found["told_under"].tolist() == ["", "b", "b"]
 
 
 def test_one_fact_is_told_under_the_broadest_population_that_shows_it(rng):

@@ -42,9 +42,8 @@ def population_sets(inputs: Inputs, so_far: Stored) -> Iterator[FeatureSet]:
         yield from population_features.shares_of_parent("gate", gates, events, tested)
     if (concentration := inputs.cohort.concentration) is not None:
         counts = clusters if types is None else _distinct(types.counts.join(clusters), "first")
-        yield from population_features.absolute_counts(
-            counts, _going_on(so_far, types), concentration
-        )
+        cells, named = _going_on(so_far, types), types.parents if types else ()
+        yield from population_features.absolute_counts(counts, cells, concentration, named)
     if inputs.plan and so_far.has("marker_levels"):
         step = so_far.model("types", TypeCells)
         tree = step.typer.tree if step and step.typer else None

@@ -64,8 +64,9 @@ def _about_results(run: RunData, subjects: list[Subject], warnings: list[str]) -
     made = sum((x.tested["population"] == "").sum() for x in subjects)
     missing = sum(x.not_computed for x in subjects)
     if missing:
+        of = " of topics, ratios and clusters" * any(any(x.tested["population"]) for x in subjects)
         yield (
-            f"{missing:,} of {counted(made + missing, 'primary test')} could not be computed. "
+            f"{missing:,} of {counted(made + missing, 'primary test')}{of} could not be computed. "
             "The table of all tests gives each reason."
         )
 

@@ -180,7 +180,10 @@ def _finding(run: RunData, row: pd.Series, passing: pd.DataFrame) -> Finding:
     if row["population"]:
         same = ["kind", "question", "told_under"]
         others = passing[(passing[same] == row[same]).all(axis=1)].drop(row.name)
-        beside = sentences.told_with(run, row, others.sort_values("size", ascending=False))
+        others = others.assign(named=~others["population"].isin(run.legend.clusters))
+        beside = sentences.told_with(
+            run, row, others.sort_values(["named", "size"], ascending=False)
+        )
     return Finding(
         row,
         run.legend.feature_colour(row["kind"], row["feature"]),

@@ -6,7 +6,7 @@ import pandas as pd
 
 from cytotopics.features import POPULATION_KINDS
 from cytotopics.report.caveats import staining_doubts
-from cytotopics.report.findings import KINDS, Subject, borderline
+from cytotopics.report.findings import Subject, borderline
 from cytotopics.report.legend import Legend
 from cytotopics.report.run_data import RunData
 from cytotopics.wording.warnings import asked
@@ -26,7 +26,7 @@ _CLAIMS = {
 
 
 def in_short(run: RunData, subjects: list[Subject]) -> Iterator[str]:
-    """What passes, then what does not. Every subject is named."""
+    """What passes, what does not, and then the populations. Every subject is named."""
     if not subjects:
         yield "With one visit and no outcomes, this study has nothing to test."
     for subject in (each for each in subjects if each.findings):
@@ -38,7 +38,6 @@ def in_short(run: RunData, subjects: list[Subject]) -> Iterator[str]:
                 yield sentence(
                     _CLAIMS[question].format(names=names, verb=verb, outcome=subject.outcome)
                 )
-        yield from _of_populations(run, subject)
     tested = [each for each in subjects if "topic" in set(each.tested["kind"])]
     without = [each for each in tested if not each.of_kind("topic")]
     for subject in (each for each in without if not each.outcome):
@@ -51,6 +50,7 @@ def in_short(run: RunData, subjects: list[Subject]) -> Iterator[str]:
     ]:
         either = series(outcomes, len(outcomes), "or")
         yield f"After correction, no topic is shown to be tied to {either}."
+    yield from filter(None, (_of_populations(run, subject) for subject in subjects))
     if untested := [
         asked(each.outcome, question) for each in subjects for question in each.untested
     ]:
@@ -59,26 +59,21 @@ def in_short(run: RunData, subjects: list[Subject]) -> Iterator[str]:
         yield "There is only one topic, so the topics could not be tested."
 
 
-def _of_populations(run: RunData, subject: Subject) -> Iterator[str]:
-    """The largest finding of each kind. Those of borderline kinds share a sentence that says so."""
-    weak, doubted = borderline(subject), []
-    for kind in POPULATION_KINDS:
-        if found := subject.of_kind(kind):
-            row, text = found[0].row, found[0].headline.removesuffix(".")
-            if row["test"] == "cox_per_sd":
-                text += f" ({subject.outcome})"
-            text += ", which may come from staining" * any(staining_doubts(run, row))
-            if kind in weak:
-                doubted.append(text[0].lower() + text[1:])
-            else:
-                more = f" See below for {counted(len(found) - 1, 'more finding')} on {KINDS[kind]}."
-                yield f"{text}.{more * (len(found) > 1)}"
-    if doubted:
+def _of_populations(run: RunData, subject: Subject) -> str:
+    """The largest finding of each kind. A borderline one is told only for want of any other."""
+    weak = borderline(subject)
+    found = [first for kind in POPULATION_KINDS for first in subject.of_kind(kind)[:1]]
+    firm, told = [each for each in found if each.row["kind"] not in weak], []
+    for each in firm or found[:1]:
+        text = each.headline.removesuffix(".")
+        text += f" ({subject.outcome})" * (each.row["test"] == "cox_per_sd")
+        told.append(text + ", which may come from staining" * any(staining_doubts(run, each.row)))
+    if found and not firm:
         kinds = subject.tested["kind"].nunique()
-        yield (
-            f"On weaker evidence, {'; and '.join(doubted)}. That would not pass if q also allowed "
-            f"for the {kinds} kinds of feature that were searched."
+        told.append(
+            f"That would not pass if q also allowed for the {kinds} kinds of feature searched"
         )
+    return " ".join(map(sentence, told))
 
 
 def _names(legend: Legend, rows: pd.DataFrame) -> tuple[str, bool]:

@@ -18,7 +18,8 @@ def rank_findings(tests: pd.DataFrame) -> None:
 
     The size is the interval's end that is nearer to no effect, over the spread of single cells.
     One fact is a shift among a parent's children, or one marker or the cells per µL moving one way.
-    It is told under the broadest population in which it is nearly as large as anywhere.
+    It is told under the broadest population in which it is nearly as large as anywhere,
+    and under a cell type sooner than a cluster.
     """
     is_finding = (tests["q_primary"] < LEVEL) & (tests["mirror_of"] == "")
     found = tests[is_finding & tests["kind"].isin(POPULATION_KINDS)]
@@ -33,7 +34,8 @@ def rank_findings(tests: pd.DataFrame) -> None:
     )
     tests["size"], tests["told_under"] = size, ""
     for _, rows in found.groupby(["kind", *_ASKED, "comparison", "among", "way"]):
-        large = rows[rows["size"] >= NEARLY * rows["size"].max()]
+        named = rows[rows["is_type"] == rows["is_type"].max()]
+        large = named[named["size"] >= NEARLY * named["size"].max()]
         tests.loc[rows.index, "told_under"] = large.at[large["breadth"].idxmax(), "feature"]
 
 

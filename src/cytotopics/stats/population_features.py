@@ -1,6 +1,6 @@
 """Populations as features: shares of a parent, numbers per µL, and the levels of markers."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +12,7 @@ from cytotopics.stats.primary.scales import FEWEST_IN_PARENT
 
 ALL_CELLS = "all cells"
 FEW_POSITIVE = 10  # percent
+EVEN_STAINING = 1.2  # the brightest sample over the dimmest
 
 
 def shares_of_parent(
@@ -34,13 +35,17 @@ def shares_of_parent(
 
 
 def absolute_counts(
-    counts: pd.DataFrame, cells: pd.Series, concentration: pd.Series
+    counts: pd.DataFrame, cells: pd.Series, concentration: pd.Series, types: Collection[str] = ()
 ) -> Iterator[FeatureSet]:
-    """`concentration` is that of the `cells`, which were counted in the same tubes as `counts`."""
+    """`concentration` is that of the `cells`, which were counted in the same tubes as `counts`.
+
+    Those of the `counts` that are `types` lead the findings.
+    """
     if ALL_CELLS not in counts and not counts.eq(cells, axis=0).all().any():
         counts = counts.assign(**{ALL_CELLS: cells})
     values = counts.mul((concentration / cells.where(cells > 0)).reindex(counts.index), axis=0)
     about = _about(counts.columns, population=counts.columns, breadth=counts.sum())
+    about["is_type"] = counts.columns.isin([*types, ALL_CELLS] if len(types) else [])
     given = FeatureSet("absolute", values, "log", "doubling", "count", cells, about=about)
     yield from _alike(replace(given, per_volume=concentration))
 
@@ -78,10 +83,11 @@ def marker_levels(levels: pd.DataFrame, lineages: Mapping[str, str] = {}) -> Ite
 
 
 def staining(brightness: pd.DataFrame) -> Iterator[FeatureSet]:
-    """How bright each sample's lineage markers are on the whole, from brightness.csv."""
+    """How bright each sample's lineage markers are on the whole, unless all are about alike."""
     overall = np.exp(np.log(brightness["brightness"]).groupby(brightness["sample"]).mean())
     values, about = overall.to_frame("brightness"), _about(pd.Index(["brightness"]))
-    return _alike(FeatureSet("staining", values, "log", "doubling", about=about))
+    if overall.max() > EVEN_STAINING * overall.min():
+        yield from _alike(FeatureSet("staining", values, "log", "doubling", about=about))
 
 
 def _parts(

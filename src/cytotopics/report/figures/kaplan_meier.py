@@ -65,10 +65,11 @@ def _strongest(run: RunData, outcome: str, kind: str, feature: str) -> pd.DataFr
 def _draw(run: RunData, outcome: str, panels: Sequence[pd.DataFrame], sheet: Sheet) -> None:
     columns = even_columns(len(panels), 3)
     unit = run.outcome_settings(outcome)["duration"]
+    notes = 2 + (panels[0]["kind"].iloc[0] != "topic")
     for start in range(0, len(panels), columns):
         row = panels[start : start + columns]
         below = X_AXIS + _ROW * (1.6 + max(panel["stratum"].nunique() for panel in row))
-        boxes = sheet.grid(len(row), columns, 1.35, left=_LEFT, right=0.2, notes=2, below=below)
+        boxes = sheet.grid(len(row), columns, 1.35, left=_LEFT, right=0.2, notes=notes, below=below)
         for box, panel in zip(boxes, row, strict=True):
             _panel(sheet, run, box, panel, unit)
 
@@ -81,9 +82,8 @@ def _panel(sheet: Sheet, run: RunData, box: Box, curves: pd.DataFrame, unit: str
     locator = MaxNLocator(int(box.width / 0.3), steps=[1, 2, 3, 5, 6, 10])
     ticks = [tick for tick in locator.tick_values(0, end) if tick <= end]
     axes.set(xticks=ticks, yticks=[0, 25, 50, 75, 100], xlim=(0, end), ylim=(0, 103))
-    sheet.heading(
-        box, *_heading(run, outcome, feature, visit, *curves[["condition", "kind"]].iloc[0])
-    )
+    condition, kind = curves[["condition", "kind"]].iloc[0]
+    sheet.heading(box, *_heading(run, outcome, feature, visit, condition, kind), kind != "topic")
     y = box.bottom + X_AXIS + 0.04
     sheet.text(box.left - _LEFT + 0.03, y, "At risk", SMALL, color=GREY)
     for stratum, curve in curves.groupby("stratum", sort=False):

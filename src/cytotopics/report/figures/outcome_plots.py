@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from cytotopics.features import POPULATION_KINDS
 from cytotopics.report.figures.boxes import FEWEST_FOR_A_BOX, paired_boxes
 from cytotopics.report.figures.sheet import ROOM, X_AXIS, Y_AXIS, ColumnLabels, Sheet, even_columns
 from cytotopics.report.figures.spec import FigureSpec, paged, slug
@@ -239,7 +240,8 @@ def _panels(
         names = [f"{split.across}: {level}" for level in split.levels] * len(split.members)
     slots = len(split.members) * (len(visits) + 0.5) + 0.4
     labels = ColumnLabels(names, (ROOM / columns - Y_AXIS - 0.05) / slots)
-    lines = max(map(len, notes.values()), default=0)
+    wraps = any(kind in POPULATION_KINDS for kind, _ in tables)
+    lines = wraps + max(map(len, notes.values()), default=0)
     boxes = sheet.grid(
         len(tables), columns, 1.45, left=Y_AXIS, right=0.05, notes=lines, below=labels.height + 0.05
     )
@@ -250,7 +252,7 @@ def _panels(
         groups = [table.loc[members].to_numpy() for members in split.members.values()]
         places = paired_boxes(axes, groups, colours).ravel()
         labels.write(sheet, box, np.interp(places, axes.get_xlim(), (box.left, box.right)))
-        sheet.heading(box, legend.feature_name(*feature), notes.get(feature, []))
+        sheet.heading(box, legend.feature_name(*feature), notes.get(feature, []), wraps)
         yield feature, axes
     if split.outcome:
         drawn = pd.concat(tables.values(), axis=1).notna().any(axis=1)
@@ -312,7 +314,8 @@ def _draw_scatter(run: RunData, outcome: str, features: Sequence[Feature], sheet
     panels = [(feature, occasion) for feature in features for occasion in occasions]
     columns = even_columns(len(panels), 3 if len(occasions) % 3 == 0 else 4)
     timed = len(occasions) > 1
-    lines = timed + max(map(len, evidence.values()))
+    wraps = any(kind in POPULATION_KINDS for kind, _ in features)
+    lines = wraps + timed + max(map(len, evidence.values()))
     boxes = sheet.grid(len(panels), columns, 1.2, left=Y_AXIS, notes=lines, below=X_AXIS)
     for box, (feature, occasion) in zip(boxes, panels, strict=True):
         axes, values = sheet.axes(box, outcome), _values(run, feature)
@@ -320,4 +323,4 @@ def _draw_scatter(run: RunData, outcome: str, features: Sequence[Feature], sheet
         axes.plot(measure[occasion], values[occasion], "o", ms=3, mew=0, color=colour)
         _value_axis(run, axes, feature, values)
         notes = [note * (occasion == occasions[0]) for note in evidence[feature]]
-        sheet.heading(box, legend.feature_name(*feature), [occasion] * timed + notes)
+        sheet.heading(box, legend.feature_name(*feature), [occasion] * timed + notes, wraps)

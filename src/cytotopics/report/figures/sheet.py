@@ -108,8 +108,16 @@ class Sheet:
     def text(self, x: float, y: float, text: str, size: float = BODY, **style: Any) -> None:
         self.ink.text(x, y, text, **{"size": size, "va": "center", **style})
 
-    def heading(self, box: Box, text: str, notes: Sequence[str] = ()) -> None:
-        """A panel's name, and lines of small print under it. They take `heading_height`."""
+    def heading(self, box: Box, text: str, notes: Sequence[str] = (), wraps: bool = False) -> None:
+        """A panel's name, and lines of small print under it. They take `heading_height`.
+
+        If it `wraps`, the words that do not fit take one more line of small print.
+        """
+        if wraps:
+            words = text.split()
+            starts = (" ".join(words[: end + 1]) for end in range(1, len(words)))
+            kept = 1 + sum(width_of(start, TITLE) <= box.width / 1.2 for start in starts)
+            text, notes = " ".join(words[:kept]), [" ".join(words[kept:]), *notes]
         y = box.top - heading_height(len(notes)) + 0.12
         self.text(box.left, y, fit(text, box.width / 1.2, TITLE), TITLE, weight="bold")
         for line, note in enumerate(notes):
