@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.exceptions import ConvergenceWarning
 
 from cytotopics.errors import InputError
 from cytotopics.simulate.counts import planted_panels
@@ -103,10 +104,11 @@ def test_a_stored_model_scores_a_specimen_alone_and_a_study_without_a_panel(coho
         model.score(absent.drop(columns="A:cluster_2"))
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_gibbs_agrees_with_em(cohort, joint):
     model = TopicModel(3, panels=cohort.panels, method="gibbs", burn_in=20, sweeps=60)
-    gap = model.fit_transform(cohort.counts) - theta_of(joint.model, cohort.counts)
+    with pytest.warns(ConvergenceWarning):  # so short a chain
+        model.fit(cohort.counts)
+    gap = model.transform(cohort.counts) - theta_of(joint.model, cohort.counts)
     assert 0 < gap.abs().max().max() < 0.02
 
 

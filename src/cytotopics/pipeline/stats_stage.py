@@ -82,7 +82,8 @@ def _test(context: Context, design: Design, work: Work, out: Writer) -> None:
         if isinstance(each, Group) and not each.varies
     }
     with work.step("stratification"):
-        scores = stratify(theta, counts, design.samples["patient"], groups, context.seed)
+        patients = design.samples["patient"]
+        scores = stratify(theta, counts, patients, groups, context.seed, clusters.panels)
     out.table("stratification", scores.assign(note=scores["note"].map(explain)))
     found.summary["patient_groups"]["reason"] = explain([found.groups_reason])
     out.summary["stats"] = found.summary | {"ratios": {k: list(v) for k, v in ratios.items()}}
