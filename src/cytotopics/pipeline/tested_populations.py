@@ -42,7 +42,7 @@ def population_sets(inputs: Inputs, so_far: Stored) -> Iterator[FeatureSet]:
         yield from population_features.shares_of_parent("gate", gates, events, tested)
     if (concentration := inputs.cohort.concentration) is not None:
         counts = clusters if types is None else _distinct(types.counts.join(clusters), "first")
-        cells, named = _going_on(so_far, types), types.parents if types else ()
+        cells, named = clusters.sum(axis=1), types.parents if types else ()
         yield from population_features.absolute_counts(counts, cells, concentration, named)
     if inputs.plan and so_far.has("marker_levels"):
         step = so_far.model("types", TypeCells)
@@ -64,14 +64,6 @@ def cell_types(so_far: Stored) -> Populations | None:
     found = _tree(so_far, "cell_types", "cell_type")
     parents = {name: parent for name, parent in found.parents.items() if name != UNASSIGNED}
     return Populations(found.counts[list(parents)], parents=parents) if parents else None
-
-
-def _going_on(so_far: Stored, types: Populations | None) -> pd.Series:
-    """The cells that went on to clustering, with those of any cluster that was dropped."""
-    population = so_far.record["summary"].get("cluster", {}).get("types", {}).get("population")
-    if types and population:
-        return types.counts[population]
-    return so_far.detail("sample_preprocess").set_index("sample")["cells"]
 
 
 def _tree(so_far: Stored, table: str, name: str) -> Populations:
