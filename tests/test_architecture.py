@@ -8,8 +8,8 @@ PACKAGE = Path(__file__).parent.parent / "src" / "cytotopics"
 
 # A part may import from earlier layers, and never from its own or a later one.
 LAYERS = [
-    {"errors", "frozen", "seeds", "threads", "compiled", "populations", "features"},
-    {"notices", "fcs"},
+    {"errors", "frozen", "seeds", "threads", "compiled", "populations"},
+    {"notices", "fcs", "features"},
     {"tables", "effects"},
     {"study", "wording"},
     {"topics", "stats", "store", "simulate"},

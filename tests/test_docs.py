@@ -68,7 +68,8 @@ def test_the_study_file_page_sets_every_setting_and_no_other():
     for _, _, text in BLOCK.findall(page):
         for name, section in tomllib.loads(text).items():
             for each in section if isinstance(section, list) else [section]:
-                listed |= {(name, key) for key in each} if isinstance(each, dict) else {("", name)}
+                keys = [key for own in each.values() for key in own] if name == "panels" else each
+                listed |= {(name, key) for key in keys} if isinstance(each, dict) else {("", name)}
     assert listed == {("", "seed")} | {
         (name, key)
         for name, field in Study.model_fields.items()

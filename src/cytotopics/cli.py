@@ -83,15 +83,18 @@ def check(study: Path, /) -> None:
 
     with disk_faults(study):
         inputs = read_inputs(study)
+    for name, panel in inputs.by_panel.items():
+        if panel.plan:
+            say("\n".join([f"Panel {name}"] * bool(name) + panel.plan.list_channels()))
     for line in (
-        *(inputs.plan.list_channels() if inputs.plan else ()),
         *inputs.describe(),
         *(f"warning: {warning(notice)}" for notice in inputs.notices),
     ):
         say(line)
     for limit in (limits := inputs.check_tests()):
         say(f"warning: {warning(limit)}")
-    say("No other problems found." if limits or inputs.copies else "No problems found.")
+    doubted = limits or any(panel.copies for panel in inputs.by_panel.values())
+    say("No other problems found." if doubted else "No problems found.")
 
 
 @app.command(sort_key=4)
@@ -171,7 +174,7 @@ def export(
     kind
         What to write.
     out
-        A new folder for fcs; a new file for h5ad and xlsx.
+        A new folder for fcs, and for h5ad of several panels; else a new file.
     """
     from cytotopics.export import export_results
 
@@ -184,7 +187,7 @@ def simulate(
     folder: Path,
     /,
     *,
-    design: Literal["tcell", "ldadc", "counts"] = "tcell",
+    design: Literal["tcell", "panels", "ldadc", "counts"] = "tcell",
     patients: int | None = None,
     events: int | None = None,
     topics: int | None = None,
@@ -200,11 +203,13 @@ def simulate(
     folder
         A new or empty folder.
     design
-        tcell is a trial as raw FCS files, ldadc the LDA-DC paper's simulation, counts a table.
+        tcell is a trial as raw FCS files, panels that trial in three tubes, ldadc the LDA-DC
+        paper's simulation, counts a table.
     patients
-        How many patients. Default: 20 (tcell), 100 (ldadc), 50 (counts).
+        How many patients. Default: 20 (tcell, panels), 100 (ldadc), 50 (counts).
     events
-        Events in a typical sample. Default: 15000 (tcell), 10000 (ldadc), 100000 (counts).
+        Events in a typical sample. Default: 15000 (tcell), 6000 (panels), 10000 (ldadc),
+        100000 (counts).
     topics
         Topics (counts) or phenotypes (ldadc) to plant.
     markers

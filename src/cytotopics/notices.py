@@ -16,6 +16,10 @@ class Notice(Frozen):
     facts: dict[str, Any] = {}  # noqa: RUF012  (pydantic copies defaults)
     samples: tuple[str, ...] = ()
     file: str = ""
+    panel: str = ""
+
+    def about(self, panel: str) -> "Notice":
+        return self.model_copy(update={"panel": panel}) if panel else self
 
 
 def notice(kind: str, /, *, samples: Any = (), **facts: Any) -> Notice:

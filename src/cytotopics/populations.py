@@ -1,9 +1,16 @@
 """Groups of cells, counted in each sample: clusters, gates, or the columns of a count table."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
+
+PANEL_MARK = ":"
+
+
+def in_panel(panel: str, name: str) -> str:
+    """What a panel's population is called among those of all panels."""
+    return f"{panel}{PANEL_MARK}{name}" if panel else name
 
 
 @dataclass(frozen=True)
@@ -14,7 +21,22 @@ class Populations:
     names: Mapping[str, str] = field(default_factory=dict)  # by ID, which serves for a missing one
     parents: Mapping[str, str | None] = field(default_factory=dict)  # none means all the cells
     means: pd.DataFrame = field(default_factory=pd.DataFrame)  # IDs x transformed markers
-    panels: Mapping[str, str] = field(default_factory=dict)  # by ID; empty for a single panel
+    panels: Mapping[str, str] = field(default_factory=dict)  # by ID, if there are several
+
+    @classmethod
+    def joined(cls, by_panel: Mapping[str, "Populations"]) -> "Populations":
+        """Side by side, with each ID and name after its panel's."""
+        counts, means, names, panels = [], [], dict[str, str](), dict[str, str]()
+        for panel, own in by_panel.items():
+            ids = {each: in_panel(panel, each) for each in own.counts}
+            counts.append(own.counts.rename(columns=ids).astype("Int64"))
+            means.append(own.means.rename(index=ids))
+            names |= {ids[each]: in_panel(panel, own.names.get(each, each)) for each in ids}
+            panels |= dict.fromkeys(ids.values(), panel)
+        return cls(pd.concat(counts, axis=1), names, means=pd.concat(means), panels=panels)
+
+    def of(self, samples: pd.Index) -> "Populations":
+        return replace(self, counts=self.counts.loc[samples])
 
     def profiles(self) -> pd.DataFrame:
         """By population: its `name`, its `cells` in all samples, and each marker's mean."""

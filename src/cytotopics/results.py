@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from cytotopics.errors import InputError, listing
 from cytotopics.store.folder import open_results, read_record
 from cytotopics.store.layout import RECORD, REPORT
+from cytotopics.store.stored import Stored
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -36,11 +38,11 @@ class Results:
         """Where the report is; None if the run stopped before it."""
         return self.folder / REPORT if REPORT in self._stored.files else None
 
-    def cells(self, sample: str) -> pd.DataFrame:
-        """`event` (0-based row in the source file) and `cluster` of one sample's cells."""
-        return self._stored.cells(sample)
+    def cells(self, sample: str, panel: str | None = None) -> pd.DataFrame:
+        """`event` (0-based row in the source file) and the labels of one sample's cells."""
+        return self._of(panel).cells(sample)
 
-    def events(self, sample: str) -> pd.DataFrame:
+    def events(self, sample: str, panel: str | None = None) -> pd.DataFrame:
         """One sample's kept cells: a column for each marker, then `event` and the labels.
 
         Values are compensated, transformed and batch-corrected, as clustering saw them. They are
@@ -48,7 +50,15 @@ class Results:
         """
         from cytotopics.cells.kept_cells import read_kept_cells
 
-        return read_kept_cells(self._stored, sample)
+        return read_kept_cells(self._of(panel), sample)
+
+    def _of(self, panel: str | None) -> Stored:
+        if (panel or "") not in (self._stored.panels or [""]):
+            known = listing(self._stored.panels) or "none"
+            raise InputError(
+                f"Say which panel is meant, if there are any. These results have {known}."
+            )
+        return self._stored.of_panel(panel) if panel else self._stored
 
     @property
     def figures(self) -> list[str]:

@@ -8,7 +8,7 @@ from cytotopics import InputError
 from cytotopics.cells.compensation.spillover import own_spillover
 from cytotopics.cells.event_files import open_events
 from cytotopics.fcs.writer import write_fcs
-from cytotopics.pipeline.inputs import read_model
+from cytotopics.pipeline.model import read_model
 
 
 def project(model, study, out, until="topics"):

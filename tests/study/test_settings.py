@@ -43,7 +43,6 @@ def test_numbers_and_single_values_are_taken_as_lists_of_text(tmp_path):
         ('[topics]\nk = "many"', r"\[topics\] k: .*integer.* Or: .*'auto'"),
         ("[topics]\nchains = 4", 'chains applies only with method = "gibbs"'),
         ("[topics]\neta = nan", r"\[topics\] eta"),
-        ('[preprocess]\npopulation = "cd3"', "population applies only with gating"),
         ("k = 3", r"\[samples\] k: unknown key here. Move it to \[topics\]"),
         (
             '[[outcomes]]\nname = "a"\ncolumn = "a"\nordered = true\nreference = "b"',

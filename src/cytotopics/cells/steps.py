@@ -38,7 +38,12 @@ STEPS: list[type[Step]] = [
 
 def frozen_steps(model: Stored) -> tuple[Step, ...]:
     """The steps that a model was fitted with, and no others."""
-    if unknown := set(model.model_parts) - {"names", "topics", *(kind.name for kind in STEPS)}:
+    if unknown := set(model.model_parts) - {
+        "names",
+        "topics",
+        "panels",
+        *(kind.name for kind in STEPS),
+    }:
         raise InputError(
             f"The model has the step {listing(sorted(unknown))}, which this cytotopics lacks. "
             "Upgrade cytotopics."

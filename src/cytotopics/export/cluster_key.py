@@ -8,7 +8,8 @@ from cytotopics.topics.summaries import ATTRIBUTED_FROM
 
 def cluster_key(results: Stored) -> pd.DataFrame:
     """By cluster: its `name`, and the `topic` that its cells belong to, or ""."""
-    key = results.table("clusters").set_index("cluster")[["name"]].assign(topic="")
+    columns = ["name", *["panel"] * bool(results.panels)]
+    key = results.table("clusters").set_index("cluster")[columns].assign(topic="")
     if results.has("topic_clusters"):
         weights = results.table("topic_clusters")
         owned = weights[weights["attribution"] > ATTRIBUTED_FROM].set_index("cluster")

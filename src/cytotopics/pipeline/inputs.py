@@ -1,50 +1,32 @@
 """Everything `cytotopics check` looks at, which every run looks at first."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from cytotopics.cells.clustering.annotations import Annotations, read_annotations
 from cytotopics.cells.copies import Copies, about_copies, find_copies
-from cytotopics.cells.labelling import ClusterNames
 from cytotopics.cells.plan import Plan, plan_steps
-from cytotopics.cells.step import Step
-from cytotopics.cells.steps import frozen_steps
 from cytotopics.cells.types.step import TypeCells
-from cytotopics.errors import InputError, Problems, listing
+from cytotopics.errors import InputError, Problems, listing, suggestion
 from cytotopics.notices import Notice, remark
-from cytotopics.pipeline.ratios import check_ratios, resolve_ratios
+from cytotopics.pipeline.missing_tubes import about_missing_tubes
+from cytotopics.pipeline.model import Model
+from cytotopics.pipeline.ratios import Ratios, check_ratios, ratios_by_panel, resolve_ratios
 from cytotopics.runner import fingerprints
 from cytotopics.runner.fingerprints import FileWatch
 from cytotopics.stats.cautions import about_design
 from cytotopics.stats.limits import require_testable
 from cytotopics.stats.primary.specimens import Specimens
-from cytotopics.store.folder import open_model
 from cytotopics.store.stored import Stored
 from cytotopics.study.cohort import Cohort, read_cohort
 from cytotopics.study.design import Survival, varies
 from cytotopics.study.settings import Study, read_study
-from cytotopics.topics.projection import Topics
-
-
-@dataclass(frozen=True)
-class Model:
-    """The frozen model: no cells, samples or patients. One trained on counts has only `topics`."""
-
-    steps: tuple[Step, ...]
-    names: ClusterNames | None
-    topics: Topics
-    files: list[Path]
-
-
-def read_model(folder: Path) -> Model:
-    """Read the model of a results folder, or a `model/` folder by itself."""
-    stored, files = open_model(folder)
-    topics = stored.model("topics", Topics)
-    if topics is None:
-        raise InputError(f"{folder} holds no topic model yet. Run its study past `topics`.")
-    return Model(frozen_steps(stored), stored.model("names", ClusterNames), topics, files)
+from cytotopics.tables.given import TableSource
+from cytotopics.wording.words import counted
 
 
 @dataclass(frozen=True)
@@ -52,6 +34,7 @@ class Inputs:
     """A study that passed every check.
 
     `plan` is None if it starts from counts. `model` is given if its samples are projected.
+    With `panels`, the plan and the annotations are in each panel's own inputs.
     """
 
     study: Study
@@ -60,8 +43,18 @@ class Inputs:
     annotations: Annotations | None
     model: Model | None
     notices: tuple[Notice, ...]
-    watch: FileWatch
     copies: tuple[Copies, ...] = ()
+    panels: dict[str, "Inputs"] = field(default_factory=dict)
+    watch: FileWatch = field(default_factory=lambda: FileWatch(()))
+
+    @property
+    def by_panel(self) -> dict[str, "Inputs"]:
+        """A study without panels is one panel without a name."""
+        return self.panels or {"": self}
+
+    def fingerprinted(self, digests: Mapping[Path, str]) -> "Inputs":
+        panels = {name: each.fingerprinted(digests) for name, each in self.panels.items()}
+        return replace(self, plan=self.plan and self.plan.fingerprinted(digests), panels=panels)
 
     @property
     def paths(self) -> list[Path]:
@@ -76,6 +69,7 @@ class Inputs:
             *(path for step in (self.plan.steps if self.plan else ()) for path in step.reads()),
             *samples["compensation"],
             *samples["file"],
+            *(path for each in self.panels.values() for path in each.paths),
             *(self.model.files if self.model else ()),
         ]
         return list(dict.fromkeys(p for p in named if isinstance(p, Path) and p.is_file()))
@@ -88,7 +82,8 @@ class Inputs:
         places = {*cohort.inputs, *(path.parent for path in cohort.samples["file"].dropna())}
         clusters = [] if cohort.counts is None else sorted(cohort.counts)
         measured = self.plan.panel.channels if self.plan else clusters
-        mark = fingerprints.of(ids, sorted(map(str, places)), measured)[:8]
+        own = [each.origin for each in self.panels.values()]
+        mark = fingerprints.of(ids, sorted(map(str, places)), measured, *own)[:8]
         return str(self.study.path or f"a Study of {len(ids)} samples ({mark})")
 
     def check_tests(self) -> list[Notice]:
@@ -97,7 +92,8 @@ class Inputs:
         A study too small for its topics, or too large for the tests, is refused.
         """
         cohort, k = self.cohort, self.study.topics.k
-        clusters = 0 if cohort.counts is None else cohort.counts.shape[1]
+        tables = (each.cohort.counts for each in self.by_panel.values())
+        clusters = sum(counts.shape[1] for counts in tables if counts is not None)
         for size, what in ((len(cohort.design.samples), "sample"), (clusters, "cluster")):
             if self.model is None and k != "auto" and 0 < size < k:
                 raise InputError(
@@ -128,6 +124,9 @@ class Inputs:
             if isinstance(x, Survival)
         ]
         lines += [f"Changes within patients: {x.name}" for x in design.outcomes if varies(x)]
+        for name, each in self.panels.items():
+            lines.append(f"Panel {name}: {counted(len(each.cohort.design.samples), 'tube')}")
+            lines += [f"  {line}" for line in each.plan.describe()] if each.plan else []
         return lines + (self.plan.describe() if self.plan else [])
 
 
@@ -143,21 +142,68 @@ class Context:
     def seed(self) -> int:
         return self.inputs.study.seed
 
+    def of_panel(self, name: str) -> "Context":
+        if not name:
+            return self
+        named = (self.last_run.get("last_named") or {}).get("panels", {}).get(name)
+        return Context(self.inputs.panels[name], self.so_far.of_panel(name), {"last_named": named})
+
 
 def read_inputs(study: Study | str | os.PathLike[str], model: Model | None = None) -> Inputs:
     """Read a study's tables and its files' starts. One `InputError` lists all that is wrong."""
     study, problems = study if isinstance(study, Study) else read_study(Path(study)), Problems()
     cohort = read_cohort(study, problems)
-    watch = FileWatch(cohort.samples["file"].dropna().to_dict())
+    tubes = [each.samples["file"].dropna() for each in cohort.panels.values() or [cohort]]
+    watch = FileWatch(pair for files in tubes for pair in files.items())
+    if not (
+        study.samples.panel or (study.counts and study.counts.tables) or (model and model.panels)
+    ):
+        return replace(_read_tubes(study, cohort, model, problems, study.stats.ratios), watch=watch)
+    panels, ratios = {}, dict[str, Ratios]()
+    with problems.catch():
+        ratios = ratios_by_panel(study.stats.ratios, list(cohort.panels))
+    if model and not (cohort.panels or problems.found):
+        problems.add(
+            f"The model has the panels {listing(model.panels)}. Say which each tube is of, with "
+            "[samples] panel or [counts] tables."
+        )
+    for name, own in cohort.panels.items():
+        with problems.catch(f"Panel '{name}'"):
+            if model and name not in model.panels:
+                raise InputError(f"the model has no such panel. {suggestion(name, model.panels)}")
+            settings, part = study.of_panel(name), model and model.panels[name]
+            shared = bool(others := set(cohort.panels) - {name}) and (
+                settings.cluster.annotations is study.cluster.annotations
+            )
+            read = partial(read_annotations, panel=name, others=others, shared=shared)
+            panels[name] = _read_tubes(settings, own, part, Problems(), ratios.get(name, {}), read)
+    problems.raise_any()
+    notices = (
+        *cohort.warnings,
+        *(notice.about(name) for name, each in panels.items() for notice in each.notices),
+        *about_missing_tubes(cohort.design, {n: x.samples.index for n, x in cohort.panels.items()}),
+    )
+    return Inputs(study, cohort, None, None, model, notices, panels=panels, watch=watch)
+
+
+def _read_tubes(
+    study: Study,
+    cohort: Cohort,
+    model: Model | None,
+    problems: Problems,
+    ratios: Ratios,
+    read_names: Callable[[TableSource], Annotations] = read_annotations,
+) -> Inputs:
+    """Those of one panel."""
     plan = annotations = None
     copies: tuple[Copies, ...] = ()
     with problems.catch():
         if cohort.counts is not None:
-            resolve_ratios(study.stats.ratios, {each: each for each in cohort.counts}, {})
+            resolve_ratios(ratios, {each: each for each in cohort.counts}, {})
             if "sample" in cohort.counts:
                 raise InputError("The counts have a cluster called 'sample'. Rename it.")
         elif study.cluster.annotations and not (study.counts or model):
-            annotations = read_annotations(study.cluster.annotations)
+            annotations = read_names(study.cluster.annotations)
     with problems.catch():
         if model and not (model.steps or study.counts):
             raise InputError(
@@ -168,7 +214,7 @@ def read_inputs(study: Study | str | os.PathLike[str], model: Model | None = Non
             plan = plan_steps(study, cohort, model.steps if model else (), problems)
         if plan:
             copies = find_copies(plan.samples, plan.panel)
-            _check_ratios(study, plan, annotations, model)
+            _check_ratios(ratios, plan, annotations, model)
     problems.raise_any()
     notices = (
         *cohort.warnings,
@@ -177,16 +223,16 @@ def read_inputs(study: Study | str | os.PathLike[str], model: Model | None = Non
         *(annotations.warnings if annotations else ()),
         *map(remark, _idle_settings(study, model)),
     )
-    return Inputs(study, cohort, plan, annotations, model, notices, watch, copies)
+    return Inputs(study, cohort, plan, annotations, model, notices, copies)
 
 
 def _check_ratios(
-    study: Study, plan: Plan, annotations: Annotations | None, model: Model | None
+    ratios: Ratios, plan: Plan, annotations: Annotations | None, model: Model | None
 ) -> None:
     """As far as can be known before the cells are clustered."""
     types = [name for step in plan.steps if isinstance(step, TypeCells) for name in step.possible]
     named = annotations or (model and model.names)
-    check_ratios(study.stats.ratios, named.names.values() if named else (), types)
+    check_ratios(ratios, named.names.values() if named else (), types)
 
 
 def _idle_settings(study: Study, model: Model | None) -> list[str]:

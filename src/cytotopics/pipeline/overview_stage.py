@@ -40,8 +40,8 @@ def _write(so_far: Stored, cohort: Cohort, work: Work, out: Writer) -> None:
     _write_confounding(out, cohort, included[included["batch"] != ""])
     if so_far.has("unmerged_clusters"):  # written here, so that editing it outdates no stage
         out.table("annotations", so_far.detail("unmerged_clusters"))
-    if so_far.model_parts:
-        out.model_record(so_far.model_parts, _model_files(so_far))
+    if _model_files(so_far) and not out.panel:
+        out.model_record(_model_files(so_far))
     out.summary["cohort"] = _summary(design)
 
 

@@ -7,6 +7,7 @@ from itertools import chain
 
 from cytotopics.cells.types.tree import UNASSIGNED, find_type
 from cytotopics.errors import InputError, Problems, listing, suggestion
+from cytotopics.populations import PANEL_MARK, in_panel
 from cytotopics.tables.values import fold
 
 Ratios = Mapping[str, tuple[Sequence[str], Sequence[str]]]
@@ -92,3 +93,20 @@ def _side(
         return parent is not None and (parent in found or is_inside(parent))
 
     return [each for each in found if not is_inside(each)]
+
+
+def ratios_by_panel(ratios: Ratios, panels: Sequence[str]) -> dict[str, Ratios]:
+    """Each panel's ratios, in its own names. Cells of two tubes have no common denominator."""
+    if not panels:
+        return {"": ratios}
+    found: dict[str, dict] = {panel: {} for panel in panels}
+    for name, sides in ratios.items():
+        above, below = ([term.partition(PANEL_MARK) for term in side] for side in sides)
+        named = {fold(panel) if mark else "" for panel, mark, _ in above + below}
+        if not (own := [panel for panel in panels if named <= {fold(panel)}]):
+            raise InputError(
+                f"[stats] ratios: '{name}' must take all its populations from one panel, and name "
+                f"it in each, as in '{in_panel(panels[0], 'cluster_1')}'."
+            )
+        found[own[0]][name] = tuple([term.strip() for *_, term in side] for side in (above, below))
+    return dict(found)

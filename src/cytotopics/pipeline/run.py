@@ -1,7 +1,6 @@
 """A whole run: check the study, take it through the stages, and publish the results."""
 
 import os
-from dataclasses import replace
 from pathlib import Path
 
 from joblib import cpu_count
@@ -9,7 +8,8 @@ from threadpoolctl import threadpool_limits
 
 from cytotopics.cells.copies import refuse_copies
 from cytotopics.errors import InputError, disk_faults, suggestion
-from cytotopics.pipeline.inputs import Context, Inputs, read_inputs, read_model
+from cytotopics.pipeline.inputs import Context, Inputs, read_inputs
+from cytotopics.pipeline.model import read_model
 from cytotopics.pipeline.stages import STAGES, compute
 from cytotopics.results import Results
 from cytotopics.runner.cache import Cache
@@ -100,7 +100,8 @@ def _execute(
         raise InputError(f"--workers is {workers}. Give 1 or more.")
     limits = []
     if until in ("stats", "report"):
-        refuse_copies(inputs.copies, inputs.cohort.design)
+        for each in inputs.by_panel.values():
+            refuse_copies(each.copies, each.cohort.design)
         limits = inputs.check_tests()
     workers = workers or min(cpu_count(), MOST_DEFAULT_WORKERS)
     out, paths, progress = out.absolute(), inputs.paths, Progress(quiet)
@@ -113,8 +114,7 @@ def _execute(
     ):
         cache = Cache(out, last, executor, progress, inputs.watch)
         digests = cache.hash_files(paths)
-        if inputs.plan:
-            inputs = replace(inputs, plan=inputs.plan.fingerprinted(digests))
+        inputs = inputs.fingerprinted(digests)
         read = {str(path): digests[path] for path in paths}
         if inputs.study.path and read == last.record.get("inputs"):
             # An unchanged study loses no stage, even where an upgrade means computing it again.
@@ -124,12 +124,18 @@ def _execute(
             study=inputs.origin,
             inputs=read,
             last_named=results.record["summary"].get("annotations", last.record.get("last_named")),
-            sample_files=inputs.cohort.samples["file"].dropna().map(str).to_dict(),
+            sample_files=_sample_files(inputs),
             stages={name: cache.timings[name] for name in STAGES if name in cache.timings},
         )
+        for name, each in inputs.panels.items():
+            results.record["panels"][name]["sample_files"] = _sample_files(each)
         for moved in publishing.publish(out, results, paths):
             progress.console.print(f"A file that you had edited was moved to {moved}")
         return Results(out)
+
+
+def _sample_files(inputs: Inputs) -> dict[str, str]:
+    return inputs.cohort.samples["file"].dropna().map(str).to_dict()
 
 
 def _refuse_other_study(out: Path, inputs: Inputs) -> None:

@@ -1,7 +1,9 @@
 """The stages of a run, in order."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import replace
+from typing import Any
 
 from cytotopics.cells.cell_map import map_stage
 from cytotopics.cells.clustering.step import Cluster
@@ -9,15 +11,17 @@ from cytotopics.cells.labelling import labels_stage, name_clusters
 from cytotopics.cells.levels.stage import levels_stage
 from cytotopics.cells.stages import cluster_stage, preprocess_stage
 from cytotopics.cells.types.profiles import profile_stage
+from cytotopics.errors import located
 from cytotopics.notices import Notice
 from cytotopics.pipeline import (
     counts_stage,
     overview_stage,
+    panel_stages,
     review_stages,
     stats_stage,
     topics_stage,
 )
-from cytotopics.pipeline.inputs import Context
+from cytotopics.pipeline.inputs import Context, Inputs
 from cytotopics.runner import fingerprints
 from cytotopics.runner.cache import Cache, Stage
 from cytotopics.runner.work import Work
@@ -66,22 +70,31 @@ def _map(context: Context) -> Stage | None:
 # What each stage consists of. A part that does not apply to the study gives None.
 STAGES: dict[str, tuple[Callable[[Context], Stage | None], ...]] = {
     "preprocess": (_preprocess, review_stages.stains),
-    "cluster": (_cluster, _labels, _levels, review_stages.clusters),
+    "cluster": (_cluster, _labels, _levels, review_stages.clusters, panel_stages.counts_stage),
     "topics": (topics_stage.stage,),
     "stats": (stats_stage.stage,),
     "report": (_type_profiles, _map),
 }
+_OF_COHORT = (panel_stages.counts_stage, *STAGES["topics"], *STAGES["stats"])  # not of each panel
+
+
+def _parts(inputs: Inputs) -> Iterator[tuple[str, Callable[[Context], Stage | None], str]]:
+    for name, parts in STAGES.items():
+        for make in parts:
+            yield from ((name, make, x) for x in ([""] if make in _OF_COHORT else inputs.by_panel))
 
 
 def compute(context: Context, cache: Cache, until: str) -> Stored:
     """Compute the stages up to `until`. Later ones are kept for as long as they still hold."""
     wanted = list(STAGES)[: list(STAGES).index(until) + 1]
-    for name, make in ((name, make) for name, parts in STAGES.items() for make in parts):
-        if stage := make(context):
-            found = cache.get(stage) if name in wanted else cache.find(stage)
-            if found is None:
-                return _with_overview(context, cache)
-            context = replace(context, so_far=context.so_far | found)
+    for name, make, panel in _parts(context.inputs):
+        with located(f"Panel '{panel}'") if panel else nullcontext():
+            if not (stage := make(context.of_panel(panel))):
+                continue
+            found = (cache.get if name in wanted else cache.find)(replace(stage, panel=panel))
+        if found is None:
+            return _with_overview(context, cache)
+        context = replace(context, so_far=context.so_far | found)
     results = _with_overview(context, cache)
     page = (cache.get if "report" in wanted else cache.find)(_report(results))
     return results | page if page else results
@@ -89,13 +102,20 @@ def compute(context: Context, cache: Cache, until: str) -> Stored:
 
 def _with_overview(context: Context, cache: Cache) -> Stored:
     inputs = context.inputs
-    about = layout.stamp() | {
+    about: dict[str, Any] = layout.stamp() | {
         "command": "project" if inputs.model else "run",
         "settings": inputs.study.model_dump(mode="json"),
         "versions": fingerprints.versions(),
         "notices": [notice.model_dump(mode="json") for notice in inputs.notices],
     }
-    results = Stored(about, {}) | context.so_far | cache.get(overview_stage.stage(context))
+    results = context.so_far
+    for name, own in inputs.panels.items():
+        about.setdefault("panels", {})[name] = {"settings": own.study.model_dump(mode="json")}
+        results |= cache.get(replace(overview_stage.stage(context.of_panel(name)), panel=name))
+    if inputs.panels:
+        results |= cache.get(panel_stages.tables_stage(results, list(inputs.panels)))
+    overview = overview_stage.stage(replace(context, so_far=results))
+    results = Stored(about, {}) | results | cache.get(overview)
     notices = {warning(Notice(**each)): each for each in results.record["notices"]}
     results.record.update(warnings=list(notices), notices=list(notices.values()))
     return results

@@ -2,11 +2,12 @@
 
 from functools import partial
 
-from cytotopics.features import study_features
+from cytotopics.features import FeatureSet, count_features, topic_features
 from cytotopics.notices import notice
 from cytotopics.pipeline.inputs import Context
-from cytotopics.pipeline.ratios import resolve_ratios
+from cytotopics.pipeline.ratios import Ratios, ratios_by_panel, resolve_ratios
 from cytotopics.pipeline.tested_populations import READS, cell_types, population_sets
+from cytotopics.populations import in_panel
 from cytotopics.runner import fingerprints
 from cytotopics.runner.cache import Stage
 from cytotopics.runner.work import Work
@@ -25,14 +26,17 @@ def stage(context: Context) -> Stage:
     so_far, inputs = context.so_far, context.inputs
     design = inputs.cohort.design.of(so_far.table("counts")["sample"])
     earlier = so_far.fingerprint(
-        *READS,
         "clusters",
         "counts",
         "sample_topics",
         "topic_clusters",
         *(f"topics_{side}" for side in NEIGHBOURS),
     )
-    depends_on = (earlier, design, inputs.cohort.concentration, inputs.study.stats, context.seed)
+    tubes = [
+        (context.of_panel(name).so_far.fingerprint(*READS), each.cohort.concentration)
+        for name, each in inputs.by_panel.items()
+    ]
+    depends_on = (earlier, design, tubes, inputs.study.stats, context.seed)
     version = fingerprints.of_source(
         "stats",
         "study",
@@ -49,13 +53,8 @@ def stage(context: Context) -> Stage:
 
 def _test(context: Context, design: Design, work: Work, out: Writer) -> None:
     so_far, settings = context.so_far, context.inputs.study.stats
-    clusters, types = so_far.clusters(), cell_types(so_far)
+    clusters = so_far.clusters()
     counts, theta = clusters.counts, so_far.table("sample_topics").set_index("sample")
-    ratios = resolve_ratios(settings.ratios, clusters.names, types.parents if types else {})
-    named = context.inputs.annotations.names.values() if context.inputs.annotations else ()
-    for name, (above, below) in ratios.items():
-        if both := [x for x in above + below if x not in counts and fold(x) in map(fold, named)]:
-            out.notices.append(notice("ratio_of_types", name=name, types=both))
     require_testable(design, theta.shape[1] + counts.shape[1])
     by_topic = so_far.table("topic_clusters").groupby("topic")
     top_clusters = {topic: enriched_clusters(rows)[:TOP_CLUSTERS] for topic, rows in by_topic}
@@ -64,10 +63,12 @@ def _test(context: Context, design: Design, work: Work, out: Writer) -> None:
         for side in NEIGHBOURS
         if so_far.has(f"topics_{side}")
     }
-    features = study_features(
-        theta, counts, ratios, top_clusters, neighbours, types and types.counts
-    )
-    features += population_sets(context.inputs, so_far)
+    features, ratios = topic_features(theta, counts.sum(axis=1), top_clusters, neighbours), {}
+    for panel, asked in ratios_by_panel(settings.ratios, list(context.inputs.panels)).items():
+        own, resolved = _of_tubes(context.of_panel(panel), asked, out)
+        features += [each.in_panel(panel) for each in own]
+        for name, sides in resolved.items():
+            ratios[name] = [[in_panel(panel, each) for each in side] for side in sides]
     options = settings.model_dump(exclude={"covariates", "ratios", "interactions"})
     found = run_tests(design, features, **options, seed=context.seed, progress=work.progress)
     out.table("tests", in_words(found.tests))
@@ -86,5 +87,18 @@ def _test(context: Context, design: Design, work: Work, out: Writer) -> None:
         scores = stratify(theta, counts, patients, groups, context.seed, clusters.panels)
     out.table("stratification", scores.assign(note=scores["note"].map(explain)))
     found.summary["patient_groups"]["reason"] = explain([found.groups_reason])
-    out.summary["stats"] = found.summary | {"ratios": {k: list(v) for k, v in ratios.items()}}
+    out.summary["stats"] = found.summary | {"ratios": ratios}
     out.notices += found.notices
+
+
+def _of_tubes(context: Context, asked: Ratios, out: Writer) -> tuple[list[FeatureSet], Ratios]:
+    """One panel's features, and the populations that its ratios turn out to name."""
+    clusters, types = context.so_far.clusters(), cell_types(context.so_far)
+    ratios = resolve_ratios(asked, clusters.names, types.parents if types else {})
+    named = context.inputs.annotations.names.values() if context.inputs.annotations else ()
+    for name, (above, below) in ratios.items():
+        terms = (x for x in above + below if x not in clusters.counts)
+        if both := [x for x in terms if fold(x) in map(fold, named)]:
+            out.notices.append(notice("ratio_of_types", name=name, types=both))
+    features = count_features(clusters.counts, ratios, types and types.counts)
+    return [*features, *population_sets(context.inputs, context.so_far)], ratios

@@ -6,6 +6,7 @@ from itertools import chain
 import pandas as pd
 
 from cytotopics.effects import LEVEL
+from cytotopics.populations import in_panel
 from cytotopics.report.population_words import is_median
 from cytotopics.report.run_data import RunData
 from cytotopics.report.sentences import medians_disagree, visit_name
@@ -62,8 +63,11 @@ def _confined(run: RunData, row: pd.Series) -> Iterator[str]:
         ratios = run.summary["stats"].get("ratios", run.settings["stats"]["ratios"])
         clusters = list(chain(*ratios[feature]))
     notices = run.results.record["notices"]
-    for facts in (each["facts"] for each in notices if each["kind"] == "confined_cluster"):
-        for cluster in (each for each in facts["clusters"] if each in clusters):
+    for given in (each for each in notices if each["kind"] == "confined_cluster"):
+        facts, panel = given["facts"], given.get("panel", "")
+        for cluster in filter(
+            clusters.__contains__, (in_panel(panel, x) for x in facts["clusters"])
+        ):
             name = run.legend.feature_name("cluster", cluster)
             yield f"It rests on {name}, which lives in {facts['unit']} {quoted(facts['place'])}."
 

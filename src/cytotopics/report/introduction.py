@@ -31,25 +31,33 @@ def cohort(run: RunData) -> Iterator[str]:
         yield f"It sets aside {counted(controls, 'batch control')}."
     if left_out := int((~samples["included"]).sum()) - controls:
         yield f"It leaves out {counted(left_out, 'other sample')}."
-    cells = samples["cells"][samples["included"]]
-    gate = run.summary.get("preprocess", {}).get("population")
-    markers = run.summary.get("cluster", {}).get("markers")
-    whose = "the model's " * run.projected
-    clusters = whose + counted(len(run.legend.clusters), "cluster")
-    inside = f" in the gate {quoted(gate)}" if gate else ""
-    if kind := run.summary.get("cluster", {}).get("types", {}).get("population"):
-        inside = f" of the type {quoted(kind)}{inside}"
-    basis = f"on {counted(len(markers), 'marker')}" if markers else "in a table of counts"
-    yield (
-        f"Its {counted(round(cells.sum()), 'cell')}{inside} (a median of {cells.median():,.0f} a "
-        f"sample) fall into {clusters}, {'defined' if markers else 'given'} {basis}."
-    )
+    yield from map(_clusters, run.by_panel)
     stats = run.summary["stats"]
     if stats["repeated_tubes"]:
         yield "Repeated tubes are pooled, so each patient counts once."
     if missed := stats["missed_visits"]:
         possible = stats["patients"] * len(visits)
         yield f"A sample is missing for {missed:,} of the {possible:,} possible visits."
+
+
+def _clusters(run: RunData) -> str:
+    cells = run.samples["cells"][run.samples["included"]]
+    gate = run.summary.get("preprocess", {}).get("population")
+    markers = run.summary.get("cluster", {}).get("markers")
+    clusters = "the model's " * run.projected + counted(len(run.legend.clusters), "cluster")
+    inside = f" in the gate {quoted(gate)}" if gate else ""
+    if kind := run.summary.get("cluster", {}).get("types", {}).get("population"):
+        inside = f" of the type {quoted(kind)}{inside}"
+    basis = f"on {counted(len(markers), 'marker')}" if markers else "in a table of counts"
+    whose = (
+        f"Panel {quoted(run.panel)} has {counted(len(cells), 'tube')}, whose"
+        if run.panel
+        else "Its"
+    )
+    return (
+        f"{whose} {counted(round(cells.sum()), 'cell')}{inside} (a median of {cells.median():,.0f} "
+        f"a sample) fall into {clusters}, {'defined' if markers else 'given'} {basis}."
+    )
 
 
 def about_topics(run: RunData) -> str:

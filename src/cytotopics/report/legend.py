@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
+from cytotopics.populations import PANEL_MARK
 from cytotopics.store.stored import Stored
 
 NEUTRAL = "#bbbbbb"
@@ -67,7 +68,10 @@ class Legend:
         every = starmap(self.occasion, product(self.visits, self.conditions))
         self.occasions = [occasion for occasion in every if occasion in taken]
         self.batches = in_order(filter(None, samples["batch"]))
-        self._counted = "markers" not in results.record["summary"].get("cluster", {})
+        summaries = (
+            x["summary"] for x in (results.record, *results.record.get("panels", {}).values())
+        )
+        self._counted = not any("markers" in each.get("cluster", {}) for each in summaries)
 
     def occasion(self, visit: str, condition: str) -> str:
         """A visit and a condition under one name, such as "week 4, stimulated"."""
@@ -78,15 +82,18 @@ class Legend:
 
     def cluster_tag(self, cluster: str) -> str:
         """The short label on maps, "C3". Clusters of a count table keep their column's name."""
-        return cluster if self._counted else re.sub(r"^cluster_(?=\d+$)", "C", cluster)
+        return cluster if self._counted else re.sub(r"(?<![^:])cluster_(?=\d+$)", "C", cluster)
 
     def cluster_name(self, cluster: str) -> str:
         """The tag and the description, "C3 CD8hi CD57hi"."""
         tag, name = self.cluster_tag(cluster), self._clusters.get(cluster, cluster)
         if name == cluster:
             return tag
-        # A suggested name ends in the cluster's number if another shares it; the tag says that.
-        return name if self._counted else f"{tag} {name.removesuffix(f' ({tag[1:]})')}"
+        if self._counted:
+            return name
+        # The tag has the panel, and the number that ends a suggested name if another shares it.
+        panel, _, number = tag.rpartition("C")
+        return f"{tag} {name.removeprefix(panel).removesuffix(f' ({number})')}"
 
     def cluster_colour(self, cluster: str) -> str:
         return _pick(_CLUSTERS + _MORE_CLUSTERS, self.clusters, cluster)
@@ -139,7 +146,8 @@ def _pairs(results: Stored, table: str, key: str, value: str) -> dict[str, str]:
 
 def spelled(identifier: str) -> str:
     """One of our own identifiers as the page shows it: "Topic 1", "Group 2", "Cell yield"."""
-    return identifier.replace("_", " ").capitalize()
+    panel, mark, own = identifier.rpartition(PANEL_MARK)
+    return panel + mark + own.replace("_", " ").capitalize()
 
 
 def _pick(palette: Sequence[str], known: list[str], name: str) -> str:

@@ -18,12 +18,16 @@ _STABILITY = "the median cosine similarity of each resample's worst-matched topi
 def methods(run: RunData) -> list[str]:
     """Paragraphs: the cells, the topics and the tests."""
     topics = _projection(run) if run.projected else _topics(run)
-    paragraphs = (" ".join(part) for part in (_data(run), topics, _statistics(run)))
+    panels = map(_of_panel, run.by_panel if run.results.panels else ())
+    paragraphs = (" ".join(part) for part in (_data(run), *panels, topics, _statistics(run)))
     return list(filter(None, paragraphs))
 
 
 def cleanup_note(run: RunData) -> str:
     """What the cleanup removed and what it did not, to stand beside its plots as well."""
+    if run.results.panels:
+        notes = ((panel.panel, cleanup_note(panel)) for panel in run.by_panel)
+        return " ".join(f"Panel {name}: {note}" for name, note in notes if note)
     steps = frozen_steps(run.results) if "preprocess" in run.summary else ()
     return " ".join(
         s for step in steps if step.name == "cleanup" for s in step.describe(run.results)
@@ -43,6 +47,18 @@ def _data(run: RunData) -> Iterator[str]:
             "Samples were projected onto a model that had been fitted earlier; neither its "
             "clusters nor its topics were refitted."
         )
+    if panels := run.results.panels:
+        yield (
+            f"The analysis included {cohort_size(run)}, stained with up to "
+            f"{counted(len(panels), 'panel')}. Each panel was taken to clusters by itself."
+        )
+    else:
+        yield from _of_panel(run)
+
+
+def _of_panel(run: RunData) -> Iterator[str]:
+    if run.panel:
+        yield f"Panel {run.panel}:"
     if "preprocess" in run.summary:
         yield from _from_files(run)
     else:

@@ -1,7 +1,7 @@
 """report.html: one file that needs nothing else."""
 
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -49,7 +49,7 @@ class Picture:
 @dataclass(frozen=True)
 class PageSection:
     title: str
-    table: PageTable | None = None
+    tables: Sequence[PageTable | None] = ()
     figures: list[list[Picture]] = field(default_factory=list)  # each with its further pages
     patients: list[Picture] = field(default_factory=list)
     note: str = ""
@@ -111,17 +111,17 @@ def _sections(run: RunData, pictures: Sequence[Picture]) -> dict[str, PageSectio
     if len(run.legend.occasions) == 1:
         outcomes = "Outcomes"
     sections = {
-        "samples": PageSection("Samples", page_tables.samples_table(run)),
+        "samples": PageSection("Samples", [page_tables.samples_table(run)]),
         "qc": PageSection("Quality control"),
         "compensation": PageSection("Compensation"),
         "gates": PageSection("Gates", note=cleanup_note(run)),
-        "batches": PageSection(batches, page_tables.confounding_table(run)),
-        "types": PageSection("Cell types", page_tables.types_table(run)),
-        "clusters": PageSection("Clusters", page_tables.clusters_table(run)),
+        "batches": PageSection(batches, _by_panel(run, page_tables.confounding_table)),
+        "types": PageSection("Cell types", _by_panel(run, page_tables.types_table)),
+        "clusters": PageSection("Clusters", _by_panel(run, page_tables.clusters_table)),
         "choice_of_k": PageSection("Number of topics"),
-        "topics": PageSection("Topics", page_tables.topics_table(run)),
-        "patients": PageSection("Patients", page_tables.groups_table(run)),
-        "time_and_outcomes": PageSection(outcomes, page_tables.stratification_table(run)),
+        "topics": PageSection("Topics", [page_tables.topics_table(run)]),
+        "patients": PageSection("Patients", [page_tables.groups_table(run)]),
+        "time_and_outcomes": PageSection(outcomes, [page_tables.stratification_table(run)]),
         "survival": PageSection("Survival"),
     }
     for picture in pictures:
@@ -132,4 +132,13 @@ def _sections(run: RunData, pictures: Sequence[Picture]) -> dict[str, PageSectio
             section.figures[-1].append(picture)
         else:
             section.figures.append([picture])
-    return {key: x for key, x in sections.items() if x.table or x.figures or x.patients or x.note}
+    return {
+        key: x for key, x in sections.items() if any(x.tables) or x.figures or x.patients or x.note
+    }
+
+
+def _by_panel(run: RunData, make: Callable[[RunData], PageTable | None]) -> list[PageTable]:
+    tables = [(panel, table) for panel in run.by_panel if (table := make(panel))]
+    for panel, table in tables:
+        table.title = panel.titled(table.title)
+    return [table for _, table in tables]

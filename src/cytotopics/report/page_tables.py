@@ -67,6 +67,8 @@ def _flags(run: RunData, samples: pd.DataFrame) -> list[Entry]:
         if row["unusual_cells"]:
             markers = row["unusual_markers"]
             notes.append(f"Unusual cells ({markers})." if markers else "Unusual cells.")
+        if isinstance(lost := row.get("tubes_left_out"), str) and lost:
+            notes.append(f"Without its tube of {without_folders(lost, run.settings)}.")
         if not row["included"]:
             reason = without_folders(row["reason"], run.settings)
             notes.append(f"Left out: {reason.removesuffix('.')}.")
@@ -77,13 +79,14 @@ def _flags(run: RunData, samples: pd.DataFrame) -> list[Entry]:
 def samples_table(run: RunData) -> PageTable:
     ordinary = run.samples["included"] & ~run.samples["flagged"]
     samples = run.samples.loc[ordinary.sort_values(kind="stable").index]
-    checked = run.summary.get("preprocess", {}).get("qc")
+    checked = any(panel.summary.get("preprocess", {}).get("qc") for panel in run.by_panel)
     columns = {
         "Sample": _texts(samples.index),
         "Patient": _texts(samples["patient"]),
         "Visit": _texts(samples["time"]),
         "Condition": _texts(samples["condition"]),
         "Batch": _texts(samples["batch"]),
+        "Panels": _texts(samples.get("panels", [""] * len(samples))),
         "Events": _numbers(samples["events"]),
         "After QC": _numbers(samples["events_after_qc"] if checked else []),
         "Cells": _numbers(samples["cells"]),
@@ -259,19 +262,31 @@ def confounding_table(run: RunData) -> PageTable | None:
 
 def settings_table(run: RunData) -> PageTable:
     """Only the settings that took part in this run."""
-    settings, idle = run.settings, []
-    if "preprocess" not in run.summary:
-        idle += ["preprocess.", "cluster.", "samples.file"]
+    settings, idle, own_rows = run.settings, [], []
+    if "preprocess" not in run.by_panel[0].summary:
+        idle += ["preprocess.", "types.", "cluster.", "samples.file"]
     if run.projected:
         frozen = settings["preprocess"].keys() - {"panel", "compensation"}
-        idle += ["cluster.", "topics.", *(f"preprocess.{key}" for key in frozen)]
+        idle += ["types.", "cluster.", "topics.", *(f"preprocess.{key}" for key in frozen)]
     if settings["topics"]["method"] == "em":
         idle += [f"topics.{key}" for key in ("chains", "burn_in", "sweeps", "thin")]
     if settings["topics"]["k"] != "auto":
         idle.append("topics.max_k")
     if settings["cluster"]["method"] != "graph":
         idle += ["cluster.neighbors", "cluster.resolution"]
-    used = [pair for pair in listed_settings(settings) if not pair[0].startswith(tuple(idle))]
+    for panel in run.by_panel if run.results.panels else ():  # only what differs from the study's
+        own = {key: panel.settings[key] for key in ("preprocess", "types", "cluster")}
+        differing = {
+            key: {k: v for k, v in keys.items() if v != settings[key][k]}
+            for key, keys in own.items()
+        }
+        own_rows += [(f"panels.{panel.panel}.{k}", v) for k, v in listed_settings(differing)]
+    used = [
+        pair
+        for pair in listed_settings(settings | {"panels": {}})
+        if not pair[0].startswith(tuple(idle))
+    ]
+    used += own_rows
     columns = {
         "Setting": _texts(name for name, _ in used),
         "Value": _texts(json.dumps(value, ensure_ascii=False) for _, value in used),

@@ -5,7 +5,10 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath, PureWindowsPath
 from typing import Any
 
-_FILE_KEYS = ("table", "clinical", "panel", "compensation", "parameters", "gating", "annotations")
+_FILE_KEYS = (
+    *("table", "clinical", "panel", "compensation", "single_stains", "parameters", "gating"),
+    "annotations",
+)
 _FOLDERS = r"""(?:[^\s\\/'"]+[\\/])"""
 _ROOT = r"(?:[A-Za-z]:|\\)?[\\/]"
 
@@ -27,11 +30,15 @@ def listed_settings(settings: dict[str, Any], under: str = "") -> Iterator[tuple
         elif value not in (None, []):
             # Deeper keys are the user's own words, such as a column called "panel".
             is_file = key in _FILE_KEYS and under.count(".") == 1 and isinstance(value, str)
+            is_file = (is_file or under == "counts.tables.") and under + key != "samples.panel"
             yield under + key, PureWindowsPath(value).name if is_file else value
 
 
 def _folders(settings: dict[str, Any]) -> Iterator[str]:
-    sections = (section for section in settings.values() if isinstance(section, dict))
-    for path in (section.get(key) or "" for section in sections for key in _FILE_KEYS):
+    sections = [section for section in settings.values() if isinstance(section, dict)]
+    sections += [section for own in settings.get("panels", {}).values() for section in own.values()]
+    paths = [section.get(key) for section in sections for key in _FILE_KEYS]
+    paths += ((settings.get("counts") or {}).get("tables") or {}).values()
+    for path in (each for each in paths if isinstance(each, str)):
         pure = PurePosixPath(path) if path.startswith("/") else PureWindowsPath(path)
         yield from (str(folder) for folder in pure.parents if folder.name)

@@ -20,8 +20,8 @@ _BY_CONDITION = ("samples", "patient_values", "kaplan_meier")
 class RunData:
     """The frames that it returns are shared, and must not be changed."""
 
-    def __init__(self, results: Stored) -> None:
-        self.results = results
+    def __init__(self, results: Stored, panel: str = "") -> None:
+        self.results, self.panel = results, panel
         self.legend = Legend(results)
         self.summary: dict[str, Any] = results.record["summary"]
         self.settings: dict[str, Any] = results.record["settings"]
@@ -38,6 +38,14 @@ class RunData:
                 frame = frame.assign(condition="")
             self._frames[name] = frame
         return self._frames[name]
+
+    @cached_property
+    def by_panel(self) -> list["RunData"]:
+        """Each panel's own results, or else these."""
+        return [RunData(self.results.of_panel(x), x) for x in self.results.panels] or [self]
+
+    def titled(self, title: str) -> str:
+        return f"{title}: panel {self.panel}" if self.panel else title
 
     def has(self, name: str) -> bool:
         return not self[name].empty

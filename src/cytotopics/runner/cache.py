@@ -13,7 +13,7 @@ from cytotopics.runner import fingerprints
 from cytotopics.runner.executor import Executor
 from cytotopics.runner.progress import Progress
 from cytotopics.runner.work import Work, read_entry, write_entry
-from cytotopics.store.layout import CACHE, file_digest, is_in_layout, to_json
+from cytotopics.store.layout import CACHE, file_digest, is_in_layout, panel_folder, to_json
 from cytotopics.store.stored import Stored
 from cytotopics.store.writer import Writer
 
@@ -33,6 +33,11 @@ class Stage:
     build: Callable[[Work, Writer], None]
     part_of: str | None = None
     version: int | str = 1
+    panel: str = ""
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.panel})" if self.panel else self.name
 
 
 class Cache:
@@ -72,22 +77,26 @@ class Cache:
         start, (place, record) = time.perf_counter(), self._stored(stage)
         timing = self._timings.setdefault(stage.part_of or stage.name, {"seconds": 0})
         reused, record = record is not None, record or self._build(stage, place, timing)
-        timing["seconds"] = seconds = round(timing["seconds"] + time.perf_counter() - start, 3)
+        seconds = time.perf_counter() - start
+        timing["seconds"] = round(timing["seconds"] + seconds, 3)
         if stage.part_of is None:
-            timing["reused"] = reused
+            timing["reused"] = reused and timing.get("reused", True)
             self._progress.console.print(
-                f"{stage.name}: {'reused' if reused else f'{seconds:.1f} s'}"
+                f"{stage.label}: {'reused' if reused else f'{seconds:.1f} s'}"
             )
-        made_by = {stage.name: record | {"key": place.name, "files": list(record["files"])}}
+        made_by = {stage.label: record | {"key": place.name, "files": list(record["files"])}}
         return Stored(record | {"made_by": made_by}, {n: place / n for n in record["files"]})
 
+    def _home(self, stage: Stage) -> Path:
+        return self._folder / CACHE / (f"panels/{panel_folder(stage.panel)}" if stage.panel else "")
+
     def _stored(self, stage: Stage) -> tuple[Path, dict[str, Any] | None]:
-        place = self._folder / CACHE / stage.name / fingerprints.of(stage.version, stage.depends_on)
+        place = self._home(stage) / stage.name / fingerprints.of(stage.version, stage.depends_on)
         return place, _whole_record(place) or self._recover(stage, place)
 
     def _build(self, stage: Stage, place: Path, timing: dict[str, Any]) -> dict[str, Any]:
-        jobs = self._folder / CACHE / (stage.part_of or stage.name) / "jobs"
-        work, out = self._work(jobs), Writer(_emptied(place))
+        jobs = self._home(stage) / (stage.part_of or stage.name) / "jobs"
+        work, out = self._work(jobs), Writer(_emptied(place), stage.panel)
         with self._progress.stage():
             stage.build(work, out)
         for key, done in (("steps", work.seconds), ("files", work.files)):
@@ -95,17 +104,12 @@ class Cache:
         for unused in set() if stage.part_of else set(jobs.glob("*")) - work.used:
             unused.unlink()
         written = sorted(path for path in place.rglob("*") if path.is_file())
-        record = {
-            "summary": out.summary,
-            "notices": [notice.model_dump() for notice in out.notices],
-            "columns": out.columns,
-            "files": {p.relative_to(place).as_posix(): file_digest(p) for p in written},
-        }
-        return _finish(place, record)
+        files = {path.relative_to(place).as_posix(): file_digest(path) for path in written}
+        return _finish(place, out.record() | {"files": files})
 
     def _recover(self, stage: Stage, place: Path) -> dict[str, Any] | None:
         """Take the stage back from the published results, if they hold it unchanged."""
-        record = dict(self._published.get("made_by", {}).get(stage.name, {}))
+        record = dict(self._published.get("made_by", {}).get(stage.label, {}))
         if record.pop("key", None) != place.name:
             return None
         record["files"] = {name: self._published["files"].get(name) for name in record["files"]}
@@ -113,7 +117,7 @@ class Cache:
             return None
         _emptied(place)
         for name in record["files"]:
-            (place / name).parent.mkdir(exist_ok=True)
+            (place / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(self._folder / name, place / name)
         return _finish(place, record)
 

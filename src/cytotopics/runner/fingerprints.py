@@ -5,7 +5,7 @@ import json
 import os
 import platform
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import fields
 from functools import cache
@@ -50,14 +50,16 @@ def _plain(part: Any) -> Any:
 class FileWatch:
     """Notices that a sample's file was written to, even if its content and date were put back."""
 
-    def __init__(self, paths: Mapping[str, Path]) -> None:
-        self._seen = {sample: (path, _stamp(path)) for sample, path in paths.items()}
+    def __init__(self, paths: Iterable[tuple[str, Path]]) -> None:
+        self._seen: dict[str, dict[Path, Any]] = {}
+        for sample, path in paths:
+            self._seen.setdefault(sample, {})[path] = _stamp(path)
 
     def require_unchanged(self, sample: str) -> None:
         """Call it between reading a file and storing a result under the file's fingerprint."""
-        path, stamp = self._seen.get(sample, (None, None))
-        if path and _stamp(path) != stamp:
-            raise InputError(f"{path} changed during the run. Run again once it is left alone.")
+        for path, stamp in self._seen.get(sample, {}).items():
+            if _stamp(path) != stamp:
+                raise InputError(f"{path} changed during the run. Run again once it is left alone.")
 
 
 def _stamp(path: Path) -> tuple[int, ...] | None:

@@ -11,7 +11,7 @@ import pandas as pd
 from cytotopics.errors import InputError, Problems, suggestion
 from cytotopics.fcs.writer import write_fcs
 from cytotopics.seeds import rng_for
-from cytotopics.simulate import study_files
+from cytotopics.simulate import panels, study_files
 from cytotopics.simulate.blood import MARKERS
 from cytotopics.simulate.counts import planted_counts
 from cytotopics.simulate.ldadc import Phenotypes
@@ -21,6 +21,7 @@ from cytotopics.simulate.tube import CHANNEL_MARKERS, CHANNELS, KEYWORDS, ODD_TU
 # The options of each design, with their defaults.
 DESIGNS: dict[str, dict[str, Any]] = {
     "tcell": {"patients": 20, "events": 15_000},
+    "panels": {"patients": 20, "events": 6000},
     "ldadc": {
         "patients": 100,
         "events": 10_000,
@@ -47,19 +48,25 @@ GATING_MARKERS = ("CD3", "L_D", "CD14 19")
 def simulate_cohort(
     folder: str | PathLike[str],
     *,
-    design: Literal["tcell", "ldadc", "counts"] = "tcell",
+    design: Literal["tcell", "panels", "ldadc", "counts"] = "tcell",
     seed: int = 0,
     **given: float | None,
 ) -> Path:
     """Write a synthetic cohort into a new or empty folder, and return its study file.
 
     The design "tcell" gives raw FCS files of a trial with three visits, batches and outcomes;
-    "ldadc" the simulation of El Hachem et al. 2023; and "counts" a count table. `DESIGNS` has the
-    options of each, with their defaults, and docs/simulation.md says what they mean.
+    "panels" that trial in three tubes; "ldadc" the simulation of El Hachem et al. 2023; and
+    "counts" a count table. `DESIGNS` has the options of each, with their defaults, and
+    docs/simulation.md says what they mean.
     """
     options = _resolve(design, **given)
     folder = Path(folder)
-    write: Any = {"tcell": _write_trial, "ldadc": _write_phenotypes, "counts": _write_counts}
+    write: Any = {
+        "tcell": _write_trial,
+        "panels": _write_panels,
+        "ldadc": _write_phenotypes,
+        "counts": _write_counts,
+    }
     try:
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise InputError(
@@ -135,6 +142,30 @@ def _write_trial(folder: Path, patients: int, events: int, seed: int) -> str:
         batch_correction="quantile" if samples["batch"].nunique() > 1 else "none",
         markers=json.dumps([marker for marker in MARKERS if marker not in GATING_MARKERS]),
     )
+
+
+def _write_panels(folder: Path, patients: int, events: int, seed: int) -> str:
+    trial, rng, tubes = plant_trial(patients, seed), rng_for(seed, "panels"), []
+    (folder / "fcs").mkdir()
+    for sample, row in trial.samples.iterrows():
+        stained = [name for name in panels.PANELS if rng.random() >= panels.MISSING]
+        for panel in stained or panels.PANELS:
+            tube = simulate_tube(
+                name := f"{sample}_{panel}",
+                events=round(events * rng.lognormal(0, 0.25)),
+                contents=panels.contents(trial.theta.loc[sample]),
+                t_cells=trial.fractions.loc[sample],
+                staining=panels.without_others(panel, {}),
+                seed=seed,
+            )
+            write_fcs(folder / "fcs" / f"{name}.fcs", *panels.as_recorded(panel, tube.values))
+            tubes.append((sample, panel, row["patient"], row["time"], f"fcs/{name}.fcs"))
+    table = pd.DataFrame(tubes, columns=["sample", "tube", "patient", "time", "file"])
+    table.to_csv(folder / "samples.csv", index=False)
+    trial.clinical.to_csv(folder / "clinical.csv")
+    trial.theta.to_csv(folder / "truth" / "theta.csv")
+    EFFECTS.to_csv(folder / "truth" / "effects.csv", index=False)
+    return study_files.PANELS.format(visits=json.dumps(list(VISITS)))
 
 
 def _write_phenotypes(folder: Path, patients: int, events: int, topics: int, **rest: Any) -> str:

@@ -9,6 +9,26 @@ not mono or B,-,living,CD14 19,gate_mindensity,
 T cells,+,not mono or B,CD3,gate_mindensity,
 """
 
+_TRIAL_OUTCOMES = """\
+[[outcomes]]
+name = "response"
+column = "response"
+reference = "no"
+
+[[outcomes]]
+name = "survival"
+duration = "months"
+event = "died"
+
+[[outcomes]]
+name = "rash"
+column = "rash"
+reference = "no"
+
+[stats]
+covariates = ["age"]
+"""
+
 TCELL = """\
 # A simulated immunotherapy trial. What was planted is in truth/.
 
@@ -28,24 +48,26 @@ markers = {markers}
 [topics]
 k = "auto"
 
-[[outcomes]]
-name = "response"
-column = "response"
-reference = "no"
-
-[[outcomes]]
-name = "survival"
-duration = "months"
-event = "died"
-
-[[outcomes]]
-name = "rash"
-column = "rash"
-reference = "no"
-
-[stats]
-covariates = ["age"]
 """
+TCELL += _TRIAL_OUTCOMES
+
+PANELS = """\
+# A simulated trial with three tubes for each specimen. What was planted is in truth/.
+
+[samples]
+table = "samples.csv"
+clinical = "clinical.csv"
+panel = "tube"
+time_order = {visits}
+
+[panels.memory.preprocess]
+population = "T"
+
+[panels.activation.preprocess]
+population = "T"
+
+"""
+PANELS += _TRIAL_OUTCOMES
 
 LDADC = """\
 # Simulated phenotypes, analysed as in LDA-DC. What was planted is in truth/.

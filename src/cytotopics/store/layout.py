@@ -22,7 +22,18 @@ _UNSAFE = re.compile(
     r'[\x00-\x1f\x7f/\\:*?"<>|%]|^[.]|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$)).', re.I
 )
 _LONGEST_STEM = 200
-_BESIDE_MARKERS = ("sample", "event", "cluster", "lineage", "cell_type", "name", "cells", "x", "y")
+_BESIDE_MARKERS = (
+    "sample",
+    "event",
+    "panel",
+    "cluster",
+    "lineage",
+    "cell_type",
+    "name",
+    "cells",
+    "x",
+    "y",
+)
 
 
 def file_stem(name: str) -> str:
@@ -42,6 +53,24 @@ def is_in_layout(relative: str) -> bool:
 
 def cells_file(sample: str) -> str:
     return f"cells/{file_stem(sample)}.parquet"
+
+
+def panel_folder(panel: str) -> str:
+    return file_stem(panel).replace(".", "%2E")  # so it cannot take the name of a file beside it
+
+
+def place_of(relative: str, panel: str) -> str:
+    """Where a panel's own file lies. `tables/` has all panels' rows, so its tables are details."""
+    top, _, name = relative.partition("/")
+    return f"{top.replace('tables', 'details')}/{panel_folder(panel)}/{name}" if panel else relative
+
+
+def own_name(place: str, panel: str) -> str | None:
+    """The reverse of `place_of`; None for a file that is not this panel's."""
+    top, *within, name = place.split("/") if "/" in place else ("", place)
+    if within != [panel_folder(panel)]:
+        return None
+    return f"{'tables' if name.endswith('.csv') else top}/{name}"
 
 
 def marker_column(marker: str) -> str:

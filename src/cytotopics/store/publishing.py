@@ -92,7 +92,7 @@ def publish(folder: Path, new: Stored, inputs: Collection[Path]) -> list[Path]:
     staging.mkdir()
     for number, name in enumerate(missing):
         (staging / str(number)).write_bytes(new.read(name))
-        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
     either = ours | {name: [*ours.get(name, ()), key] for name, key in wanted.items()}
     swapping = layout.stamp() | {"complete": False, "files": either}
     (staging / "swapping").write_bytes(layout.to_json(swapping))
@@ -107,7 +107,8 @@ def publish(folder: Path, new: Stored, inputs: Collection[Path]) -> list[Path]:
     for number, name in enumerate(missing):
         (staging / str(number)).replace(folder / name)
     (staging / "record").replace(folder / layout.RECORD)
-    for parent in {(folder / name).parent for name in outdated}:
+    emptied = {folder / parent for name in outdated for parent in Path(name).parents}
+    for parent in sorted(emptied, reverse=True):
         if not (parent.is_symlink() or any(parent.iterdir())):
             parent.rmdir()
     return moved

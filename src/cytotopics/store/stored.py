@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,12 +13,13 @@ from pyarrow import csv
 
 from cytotopics.errors import InputError, suggestion
 from cytotopics.frozen import Frozen
-from cytotopics.populations import Populations
+from cytotopics.populations import Populations, in_panel
 from cytotopics.store import layout, records
 from cytotopics.tables.read import read_table
 from cytotopics.tables.values import flag
 
 Part = TypeVar("Part", bound=Frozen)
+_SHARED = ("topics", "sample_topics", "topic_clusters")  # by the panels of a study
 
 
 class Stored:
@@ -35,7 +37,48 @@ class Stored:
         for key in ("summary", "columns", "files", "made_by"):
             record[key] = self.record.get(key, {}) | later.record.get(key, {})
         record["notices"] = self.record.get("notices", []) + later.record.get("notices", [])
+        if panels := dict(self.record.get("panels", {})):
+            for name, said in later.record.get("panels", {}).items():
+                earlier = panels.get(name, {})
+                panels[name] = earlier | {key: earlier.get(key, {}) | said[key] for key in said}
+            record["panels"] = panels
         return Stored(record, {**self.files, **later.files})
+
+    @property
+    def panels(self) -> list[str]:
+        return list(self.record.get("panels", ()))
+
+    def of_panel(self, panel: str) -> "Stored":
+        """One panel's results, as if the study had no other. It has the topics, but no tests."""
+
+        def own(by_place: Mapping[str, Any]) -> dict[str, Any]:
+            names = ((layout.own_name(place, panel), each) for place, each in by_place.items())
+            return {name: each for name, each in names if name}
+
+        record: dict[str, Any] = self.record | {"summary": {}, "columns": {}, "panels": {}}
+        record |= self.record.get("panels", {}).get(panel, {})
+        record["files"] = own(self.record.get("files", {}))
+        record["notices"] = [x for x in record.get("notices", ()) if x.get("panel") == panel]
+        files = own(self.files)
+        shared = [name for name in _SHARED if name in self.record.get("columns", ())]
+        record["columns"] = record["columns"] | {x: self.record["columns"][x] for x in shared}
+        found = Stored(record, files)
+        files |= {f"tables/{x}.csv": partial(self._rows_of, x, panel, found) for x in shared}
+        return found
+
+    def _rows_of(self, name: str, panel: str, own: "Stored") -> bytes:
+        rows, mark = self.table(name), in_panel(panel, "")
+        if "cluster" in rows:
+            rows = rows[rows["cluster"].str.startswith(mark)]
+            rows = rows.assign(**{x: rows[x].str.removeprefix(mark) for x in ("cluster", "name")})
+        if "sample" in rows:
+            rows = rows[rows["sample"].isin(own.table("counts")["sample"])]
+        return rows.to_csv(index=False).encode()
+
+    @property
+    def own_tables(self) -> list[str]:
+        """Those that a panel does not share with the others."""
+        return [name for name in self.record["columns"] if name not in _SHARED]
 
     @property
     def projected(self) -> bool:
@@ -104,13 +147,14 @@ class Stored:
 
     def clusters(self) -> Populations:
         counts, about = self.table("counts"), self.table("clusters").set_index("cluster")
-        means = about.drop(columns=["name", "cells"])
-        return Populations(counts.set_index("sample"), about["name"].to_dict(), means=means)
+        panels = about.pop("panel").to_dict() if self.panels else {}
+        names, means = about["name"].to_dict(), about.drop(columns=["name", "cells"])
+        return Populations(counts.set_index("sample"), names, means=means, panels=panels)
 
     @property
     def model_parts(self) -> list[str]:
         inside = (Path(name) for name in self.files if name != layout.MODEL_RECORD)
-        return sorted(path.stem for path in inside if path.parent.name == layout.MODEL)
+        return sorted(path.stem for path in inside if path.parent == Path(layout.MODEL))
 
     def model(self, name: str, kind: type[Part]) -> Part | None:
         """One part of the frozen model, or None if the run did not make it."""

@@ -15,14 +15,20 @@ from cytotopics.store import layout, records
 class Writer:
     """Writes parts of the results under `folder`, and keeps what `run.json` will say of them."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, panel: str = "") -> None:
+        self.folder, self.panel = folder, panel
         self.notices: list[Notice] = []
         self.summary: dict[str, Any] = {}
         self.columns: dict[str, dict[str, list[str]]] = {}
 
+    def record(self) -> dict[str, Any]:
+        """Its part of `run.json`, but for the files."""
+        said = {"summary": self.summary, "columns": self.columns}
+        notices = [each.about(self.panel).model_dump() for each in self.notices]
+        return ({"panels": {self.panel: said}} if self.panel else said) | {"notices": notices}
+
     def _path(self, relative: str) -> Path:
-        path = self.folder / relative
+        path = self.folder / layout.place_of(relative, self.panel)
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
 
@@ -43,7 +49,10 @@ class Writer:
 
     def clusters(self, clusters: Populations) -> None:
         self.table("counts", clusters.counts.rename_axis("sample").reset_index())
-        self.table("clusters", clusters.profiles().rename_axis("cluster").reset_index())
+        profiles = clusters.profiles()
+        if clusters.panels:
+            profiles.insert(0, "panel", pd.Series(clusters.panels))
+        self.table("clusters", profiles.rename_axis("cluster").reset_index())
 
     def cells(self, sample: str, frame: pd.DataFrame) -> None:
         frame.to_parquet(
@@ -58,8 +67,9 @@ class Writer:
         record = records.pack(name, json.loads(part.model_dump_json()))
         self._path(f"{layout.MODEL}/{name}.json").write_bytes(record)
 
-    def model_record(self, parts: list[str], files: dict[str, str]) -> None:
+    def model_record(self, files: dict[str, str]) -> None:
         """List the model's parts and fingerprints, so that a copy that is not whole is refused."""
+        parts = sorted(x.removeprefix(f"{layout.MODEL}/").removesuffix(".json") for x in files)
         record = layout.stamp() | {"parts": parts, "files": files}
         self._path(layout.MODEL_RECORD).write_bytes(layout.to_json(record))
 

@@ -1,11 +1,11 @@
 """A study's tables, read and checked against each other."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
 
-from cytotopics.errors import Problems, suggestion
+from cytotopics.errors import Problems, listing, suggestion
 from cytotopics.notices import Notice
 from cytotopics.study import sample_files
 from cytotopics.study.concentration import read_concentration
@@ -30,6 +30,7 @@ class Cohort:
     `batch` are text, the last three "" without such a column. `file` is an absolute path or None.
     `compensation` is a path, "none", "auto", or None where the study's own setting applies.
     Batch controls are among `samples`, with no patient, time or condition, but not in `design`.
+    With `panels`, the samples are specimens, and files and counts are in each panel's own cohort.
     """
 
     samples: pd.DataFrame
@@ -41,6 +42,7 @@ class Cohort:
     warnings: tuple[Notice, ...]
     controls: dict[str, str]  # each batch control's batch, even if it is left out
     concentration: pd.Series | None = None  # cells per µL, of the samples for which it is known
+    panels: dict[str, "Cohort"] = field(default_factory=dict)
 
 
 def read_cohort(study: Study, problems: Problems) -> Cohort:
@@ -51,8 +53,7 @@ def read_cohort(study: Study, problems: Problems) -> Cohort:
     """
     warnings: list[Notice] = []
     samples = read_sample_table(study, problems, warnings)
-    ids = pd.concat([samples.ids, samples.controls[~samples.controls.isin(samples.left_out)]])
-    tubes = replace(samples, kept=samples.whole.only(ids.index))
+    ids, tubes = _with_controls(samples)
     times, visits = _times(study, samples, problems, warnings)
     batches = _batches(study, tubes, problems)
     rows = pd.DataFrame({"patient": samples.patients, "time": times, "condition": ""})
@@ -69,7 +70,7 @@ def read_cohort(study: Study, problems: Problems) -> Cohort:
     order = pd.Index(sorted(samples.ids, key=natural_key), name="sample")
 
     counts = None
-    if study.counts is not None:
+    if study.counts is not None and not study.counts.tables:
         with problems.catch():
             counts = read_counts(study, samples, warnings).reindex(order)
     if not problems.found:  # else a misspelt column would be reported as an unused one too
@@ -77,7 +78,7 @@ def read_cohort(study: Study, problems: Problems) -> Cohort:
             measured = () if counts is None else counts.columns
             require_repeats(study, samples, specimens, column, measured, warnings)
     outcomes, covariates, concentration = [], {}, None
-    if study.samples.concentration is not None:
+    if study.samples.concentration is not None and not samples.panels:
         with problems.catch("[samples] concentration"):
             concentration = read_concentration(
                 samples, study.samples.concentration, specimens, warnings
@@ -116,7 +117,7 @@ def read_cohort(study: Study, problems: Problems) -> Cohort:
         )
         warnings.append(samples.kept.remark(text))
     sources = (study.samples.table, study.samples.clinical, study.counts and study.counts.table)
-    return Cohort(
+    cohort = Cohort(
         samples=rows,
         metadata=tubes.kept.frame.set_axis(ids).reindex(rows.index),
         left_out=samples.left_out,
@@ -125,8 +126,62 @@ def read_cohort(study: Study, problems: Problems) -> Cohort:
         concentration=concentration,
         design=design,
         inputs=tuple(dict.fromkeys(path for path in sources if isinstance(path, Path))),
-        warnings=tuple(each for i, each in enumerate(warnings) if each not in warnings[:i]),
+        warnings=_distinct(warnings),
     )
+    panels = {}
+    for name in study.counts.tables if study.counts else samples.panels:
+        with problems.catch(f"Panel '{name}'"):
+            panels[name] = _of_panel(
+                study.of_panel(name), cohort, samples.panels.get(name, samples)
+            )
+    counted = {sample for each in panels.values() for sample in each.samples.index}
+    if panels and not problems.found and (bare := [x for x in order if x not in counted]):
+        problems.add(
+            f"No table has counts for {listing(bare)}. Spell the IDs alike in all tables, or leave "
+            "the samples out with `exclude`."
+        )
+    return replace(cohort, panels=panels)
+
+
+def _of_panel(study: Study, cohort: Cohort, samples: SampleTable) -> Cohort:
+    """The specimens that have this panel's tube, with its own files or counts, and batches."""
+    problems, warnings, counts = Problems(), list[Notice](), None
+    ids, tubes = _with_controls(samples)
+    own = pd.DataFrame({"batch": _batches(study, tubes, problems)}, ids.index)
+    own["file"], own["compensation"] = _files(study, tubes, problems, warnings)
+    problems.raise_any()
+    present = cohort.samples.index[cohort.samples.index.isin(ids)]
+    if study.counts:
+        counts = read_counts(study, samples, warnings, of_panel=True)
+        counts = counts.reindex(present := present[present.isin(counts.index)])
+    rows = cohort.samples.loc[present].assign(**own.set_axis(ids))
+    design = cohort.design.of(present.intersection(cohort.design.samples.index))
+    concentration = None
+    if column := study.samples.concentration:
+        each_alone = samples.ids.index.to_series()
+        concentration = read_concentration(samples, column, each_alone, warnings)
+    sources = [study.counts.table] if study.counts else []
+    return Cohort(
+        samples=rows,
+        metadata=tubes.kept.frame.set_axis(ids).reindex(present),
+        left_out=samples.left_out,
+        controls=_control_batches(samples, rows["batch"]),
+        counts=counts,
+        concentration=concentration,
+        design=replace(design, samples=design.samples.assign(batch=rows["batch"])),
+        inputs=tuple(path for path in sources if isinstance(path, Path)),
+        warnings=_distinct(warnings),
+    )
+
+
+def _with_controls(samples: SampleTable) -> tuple[pd.Series, SampleTable]:
+    """The IDs and the rows of the kept samples and of the batch controls."""
+    ids = pd.concat([samples.ids, samples.controls[~samples.controls.isin(samples.left_out)]])
+    return ids, replace(samples, kept=samples.whole.only(ids.index))
+
+
+def _distinct(warnings: list[Notice]) -> tuple[Notice, ...]:
+    return tuple(each for i, each in enumerate(warnings) if each not in warnings[:i])
 
 
 def _named_baseline(study: Study, visits: tuple[str, ...], problems: Problems) -> str | None:
@@ -193,7 +248,7 @@ def _files(
 ) -> tuple[pd.Series | None, pd.Series | None]:
     """Each row's event file and its own compensation."""
     table, column = samples.kept, samples.columns.get("file")
-    if study.counts is not None or column is None:
+    if study.counts is not None or column is None or samples.panels:
         return None, None
     found = choices = None
     with problems.catch():

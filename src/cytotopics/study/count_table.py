@@ -15,15 +15,17 @@ from cytotopics.study.spellings import loose_id
 from cytotopics.tables.cell_labels import count_cells
 from cytotopics.tables.read import read_table
 from cytotopics.tables.table import Table
-from cytotopics.tables.values import fold
+from cytotopics.tables.values import MISSING, fold
 
 MAX_COUNT = 10**12
 MOST_COLUMNS_NAMED = 5
 ROUNDED_PERCENT_TOTALS = (80, 115)  # errors add up over clusters, and rare ones round to 0
 
 
-def read_counts(study: Study, samples: SampleTable, warnings: list[Notice]) -> pd.DataFrame:
-    """Integer counts, one row for each kept sample."""
+def read_counts(
+    study: Study, samples: SampleTable, warnings: list[Notice], of_panel: bool = False
+) -> pd.DataFrame:
+    """Integer counts, one row for each kept sample. A table `of_panel` may lack some."""
     settings = study.counts
     assert settings is not None
     path = settings.table or study.samples.table
@@ -31,12 +33,13 @@ def read_counts(study: Study, samples: SampleTable, warnings: list[Notice]) -> p
         counts = count_cells(path, settings.sample_column, settings.cluster_column, warnings)
         ids = pd.Series(counts.index, counts.index)
         clusters = cluster_columns.matching(list(counts), settings.columns or ["*"], path)
-        return counts.loc[_rows_of(samples, ids, path, warnings), clusters].set_axis(samples.ids)
+        rows = _rows_of(samples, ids, path, of_panel, warnings)
+        return counts.loc[rows, clusters].set_axis(rows.index)
 
     problems = Problems()
     one, other = (t.resolve() if isinstance(t, Path) else t for t in (path, study.samples.table))
     if one == other:
-        table, id_column = samples.kept, samples.columns.get("id", "")
+        table, id_column, names = samples.kept, samples.columns.get("id", ""), samples.ids
     else:
         table = read_table(path, expect=[study.samples.id])
         warnings += table.warnings
@@ -44,10 +47,12 @@ def read_counts(study: Study, samples: SampleTable, warnings: list[Notice]) -> p
         ids = _sample_ids(table, id_column, samples, problems, warnings)
         table = table.only(ids.index)
         with problems.catch():
-            table = table.only(_rows_of(samples, ids, path, warnings))
+            rows = _rows_of(samples, ids, path, of_panel, warnings)
+            table, names = table.only(list(rows)), rows.index
     with problems.catch():
         clusters = cluster_columns.choose(table, id_column, study, warnings)
-        counts = _whole_numbers(table, clusters)
+        stained = ~table.frame[clusters].map(fold).isin(MISSING).all(axis=1) | (not of_panel)
+        counts = _whole_numbers(table.only(stained), clusters)
     problems.raise_any()
     counts = cluster_columns.without_total(counts, table, warnings)
     if len(counts) > 2 and counts.sum(axis=1).between(*ROUNDED_PERCENT_TOTALS).all():
@@ -55,7 +60,7 @@ def read_counts(study: Study, samples: SampleTable, warnings: list[Notice]) -> p
             f"{path}: every sample adds up to about 100, so these look like rounded percentages. "
             "Give the numbers of cells instead."
         )
-    return counts.set_axis(samples.ids)
+    return counts.set_axis(pd.Index(names)[stained])
 
 
 def _sample_ids(
@@ -70,16 +75,19 @@ def _sample_ids(
     return ids[ids != ""]
 
 
-def _rows_of(samples: SampleTable, ids: pd.Series, place: object, warnings: list[Notice]) -> list:
-    """The row of `ids` for each kept sample, in the order of the sample table."""
+def _rows_of(
+    samples: SampleTable, ids: pd.Series, place: object, may_lack: bool, warnings: list[Notice]
+) -> pd.Series:
+    """The row of `ids` by kept sample, in the order of the sample table."""
     row_of = {fold(sample): row for row, sample in ids.items()}
     row_of |= {sample: row for row, sample in ids.items()}
     listed = {fold(sample) for sample in (*samples.ids, *samples.left_out)}
     extra = sorted(sample for sample in ids if fold(sample) not in listed)
     name = samples.kept.name
-    if absent := sorted(sample for sample in samples.ids if fold(sample) not in row_of):
+    absent = sorted(sample for sample in samples.ids if fold(sample) not in row_of)
+    alike = set(map(loose_id, absent)) & set(map(loose_id, extra))
+    if absent and (not may_lack or alike or len(absent) == len(samples.ids)):
         others = f" It has counts for {listing(extra)}, which {name} lacks." if extra else ""
-        alike = set(map(loose_id, absent)) & set(map(loose_id, extra))
         zeros = " Leading zeros and punctuation count." if alike else ""
         raise InputError(
             f"{place} has no counts for these samples of {name}: {listing(absent)}.{others} Spell "
@@ -88,7 +96,8 @@ def _rows_of(samples: SampleTable, ids: pd.Series, place: object, warnings: list
     if extra:
         text = f"These samples have counts but no row in {name}, so they were not used"
         warnings.append(remark(f"{text}: {listing(extra, 20)}."))
-    return [row_of.get(sample, row_of[fold(sample)]) for sample in samples.ids]
+    found = (sample for sample in samples.ids if fold(sample) in row_of)
+    return pd.Series({sample: row_of.get(sample, row_of[fold(sample)]) for sample in found})
 
 
 def _whole_numbers(table: Table, clusters: list[str]) -> pd.DataFrame:

@@ -1,16 +1,19 @@
 """The sample table: its columns, its IDs, and the rows that the study keeps."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import pandas as pd
 
-from cytotopics.errors import InputError, Problems, listing, suggestion
+from cytotopics.errors import InputError, Problems, listing, located, suggestion
 from cytotopics.notices import Notice, remark
+from cytotopics.populations import in_panel
 from cytotopics.study.controls import CONTROL_REASON, beyond_where, control_rows
+from cytotopics.study.panels import one_row_each, panel_of_rows
 from cytotopics.study.sample_files import file_stem
 from cytotopics.study.settings import SampleSettings, Study
-from cytotopics.study.spellings import HEADERS, likely_columns, same_level
+from cytotopics.study.spellings import HEADERS, likely_columns, natural_key, same_level
 from cytotopics.tables.given import GivenTable
 from cytotopics.tables.read import read_table
 from cytotopics.tables.table import Table
@@ -23,6 +26,7 @@ class SampleTable:
 
     `columns` gives the header of each of id, file, patient, time and batch that the table has.
     `controls` has the batch controls' IDs by row, those left out too. None is among the kept rows.
+    With `panels`, each of which has its own tubes' rows, there is one row for each specimen.
     """
 
     whole: Table
@@ -32,6 +36,7 @@ class SampleTable:
     patients: pd.Series
     left_out: dict[str, str]
     controls: pd.Series
+    panels: dict[str, "SampleTable"] = field(default_factory=dict)
 
 
 def read_sample_table(study: Study, problems: Problems, warnings: list[Notice]) -> SampleTable:
@@ -51,7 +56,13 @@ def read_sample_table(study: Study, problems: Problems, warnings: list[Notice]) 
     controls = ids.index[:0]
     with problems.catch("[samples] batch_control"):
         controls = control_rows(whole.only(ids.index), study, columns)
-    reasons = _reasons_to_leave_out(whole.only(ids.index), ids, controls, settings, problems)
+    panels = pd.Series("", ids.index)
+    if settings.panel:
+        with located("[samples] panel"):
+            panels = panel_of_rows(whole.only(ids.index), study, columns)
+    reasons = _reasons_to_leave_out(
+        whole.only(ids.index), ids, panels, controls, settings, problems
+    )
     if study.counts:  # there are no cells to correct
         reasons = dict.fromkeys(controls, CONTROL_REASON) | reasons
     kept = ids.drop(list(reasons))
@@ -60,8 +71,58 @@ def read_sample_table(study: Study, problems: Problems, warnings: list[Notice]) 
             *problems.found,
             f"{whole.source}: `where` and `exclude` leave no sample. Loosen them under [samples].",
         )
-    source = columns.get("id", columns.get("file", ""))
+    rows = _Rows(ids, reasons, controls)
+    if not settings.panel:
+        return _keep(whole, columns, rows, study, problems, warnings)
+    problems.add(
+        *blank_cells(whole, whole.require(settings.panel), panels[kept.index] == "", "panel")
+    )
+    known = {name.casefold() for name in panels}
+    for name in (name for name in study.panels if name.casefold() not in known):
+        problems.add(f"[panels.{name}]: no row has that panel. {suggestion(name, panels.unique())}")
+    names = sorted(set(panels[kept.index.difference(controls)]) - {""}, key=natural_key)
+    tubes = {
+        name: _keep(whole, columns, rows.only(panels == name), study, problems, [])
+        for name in names
+    }
+    if names[1:] and kept.is_unique:
+        problems.add(
+            f"{whole.source}: no sample ID is in two panels, so nothing ties them together. Give "
+            "the tubes of one specimen one ID."
+        )
+    rows = rows.only(~ids.index.isin(kept.index[kept.duplicated()]))
+    specimens = one_row_each(whole, kept, panels, study, columns, problems)
+    return replace(_keep(specimens, columns, rows, study, problems, warnings), panels=tubes)
+
+
+class _Rows(NamedTuple):
+    """By row: the ID, why it is left out if it is, and whether it is a batch control."""
+
+    ids: pd.Series
+    reasons: dict[int, str]
+    controls: pd.Index
+
+    def only(self, chosen: pd.Series) -> "_Rows":
+        ids = self.ids[chosen]
+        reasons = {row: why for row, why in self.reasons.items() if row in ids.index}
+        return _Rows(ids, reasons, self.controls.intersection(ids.index))
+
+
+def _keep(
+    whole: Table,
+    columns: dict[str, str],
+    rows: _Rows,
+    study: Study,
+    problems: Problems,
+    warnings: list[Notice],
+) -> SampleTable:
+    (ids, reasons, controls), settings = rows, study.samples
+    kept, source = ids.drop(list(reasons)), columns.get("id", columns.get("file", ""))
     cure = "Give each sample its own ID" + ("" if "id" in columns else ", in a column 'sample'")
+    if not settings.panel and (likely := likely_columns("panel", whole.frame.columns)):
+        cure += (
+            f', or set panel = "{likely[0]}" under [samples] if the rows are its antibody panels'
+        )
     problems.add(*id_faults(whole, source, kept, "sample ID", cure))
     kept = kept[(kept != "") | ("id" not in columns)]
     kept = kept[~kept.duplicated()]
@@ -111,7 +172,12 @@ def _find_columns(table: Table, study: Study, problems: Problems) -> dict[str, s
         columns["id"] = first = table.frame.columns[0]
         # Its IDs may be an index that looks like row numbers. A cluster must not stand in for them.
         has_no_index = isinstance(table.source, GivenTable) and not table.source.has_index
-        if has_no_index and study.counts.table in (None, table.source) and table.is_numeric(first):
+        if (
+            has_no_index
+            and study.counts.table in (None, table.source)
+            and not study.counts.tables
+            and table.is_numeric(first)
+        ):
             problems.add(
                 f"{table.source} has no column '{study.samples.id}', and '{first}' could hold IDs "
                 "or counts. Give the index a name, or name the column of IDs with `id`."
@@ -133,7 +199,12 @@ def without_summary_rows(table: Table, ids: pd.Series, warnings: list[Notice]) -
 
 
 def _reasons_to_leave_out(
-    table: Table, ids: pd.Series, controls: pd.Index, settings: SampleSettings, problems: Problems
+    table: Table,
+    ids: pd.Series,
+    panels: pd.Series,
+    controls: pd.Index,
+    settings: SampleSettings,
+    problems: Problems,
 ) -> dict[int, str]:
     reasons: dict[int, str] = {}
     for name, wanted in settings.where.items():
@@ -153,6 +224,8 @@ def _reasons_to_leave_out(
     folded = ids.map(fold)
     for sample in settings.exclude:
         rows = ids.index[ids == sample if sample in ids.values else folded == fold(sample)]
+        if rows.empty and settings.panel:  # one tube of a specimen
+            rows = ids.index[[fold(x) == fold(sample) for x in map(in_panel, panels, ids)]]
         if rows.empty:
             problems.add(
                 f"[samples] exclude: {table.source} has no sample '{sample}'. "

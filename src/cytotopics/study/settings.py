@@ -11,6 +11,7 @@ from pandas.api.types import is_list_like
 from pydantic import BeforeValidator, Field, model_validator
 
 from cytotopics.errors import InputError, suggestion
+from cytotopics.populations import PANEL_MARK
 from cytotopics.tables.given import GivenTable, TableSource
 
 MAX_STUDY_BYTES = 1_000_000
@@ -58,9 +59,16 @@ def _as_levels(value: Any) -> Any:
     return value if isinstance(value, dict) else {str(_as_text(x)): x for x in _as_list(value)}
 
 
+def _panel_name(name: str) -> str:
+    if PANEL_MARK in name or not name.strip():
+        raise ValueError(f"a panel needs a name, without '{PANEL_MARK}'")
+    return name
+
+
 File = Annotated[TableSource, pydantic.PlainValidator(_table_source), _AS_TEXT]
 Text = Annotated[str, BeforeValidator(_as_text)]
 Texts = Annotated[list[Text], BeforeValidator(_as_list)]
+PanelName = Annotated[str, pydantic.AfterValidator(_panel_name)]
 Whole = Annotated[int, BeforeValidator(_no_flag)]
 Positive = Annotated[float, Field(gt=0, strict=True)]
 
@@ -100,6 +108,7 @@ class SampleSettings(Section):
     condition_order: Texts | None = None
     replicate: Texts = []
     concentration: Text | None = None
+    panel: Text | None = None
     clinical: File | None = None
     where: dict[str, Texts] = {}
     exclude: Texts = []
@@ -107,13 +116,16 @@ class SampleSettings(Section):
 
 class CountSettings(Section):
     table: File | None = None
+    tables: dict[PanelName, File] = {}
     columns: Texts | None = None
     sample_column: Text = "sample"
     cluster_column: Text = "cluster"
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        cell_level = self.table is not None and self.table.suffix.lower() == ".h5ad"
+        self.refuse_unless(self.table is None, {"tables"}, "instead of table")
+        sources = filter(None, [self.table, *self.tables.values()])
+        cell_level = any(source.suffix.lower() == ".h5ad" for source in sources)
         self.refuse_unless(cell_level, {"sample_column", "cluster_column"}, "to an .h5ad table")
         return self
 
@@ -172,6 +184,14 @@ class ClusterSettings(Section):
     def refines(self) -> bool:
         """K-means and the map give the number of clusters that was asked for, unless told."""
         return self.method == "graph" if self.refine is None else self.refine
+
+
+class PanelSettings(Section):
+    """What one panel has otherwise than the study's own sections say."""
+
+    preprocess: PreprocessSettings = PreprocessSettings()
+    types: TypeSettings = TypeSettings()
+    cluster: ClusterSettings = ClusterSettings()
 
 
 class TopicSettings(Section):
@@ -253,6 +273,7 @@ class Study(Section):
     preprocess: PreprocessSettings = PreprocessSettings()
     types: TypeSettings = TypeSettings()
     cluster: ClusterSettings = ClusterSettings()
+    panels: dict[PanelName, PanelSettings] = {}
     topics: TopicSettings = TopicSettings()
     outcomes: list[OutcomeSettings] = []
     stats: StatsSettings = StatsSettings()
@@ -283,8 +304,24 @@ class Study(Section):
         """Where relative paths start."""
         return self._folder
 
+    def of_panel(self, name: str) -> "Study":
+        """The study of that panel's tubes alone."""
+        given = (x for key, x in self.panels.items() if key.casefold() == name.casefold())
+        update: dict[str, Any] = {"panels": {}}
+        for section, own in next(given, PanelSettings()):
+            changes = {key: getattr(own, key) for key in own.model_fields_set}
+            update[section] = getattr(self, section).model_copy(update=changes)
+        if self.counts:
+            own = {"table": self.counts.tables[name], "tables": {}}
+            update["counts"] = self.counts.model_copy(update=own)
+        return self.model_copy(update=update)
+
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if self.samples.panel and self.counts:
+            raise ValueError("[samples] panel applies to files. For counts, give [counts] tables")
+        if self.panels and not self.samples.panel:
+            raise ValueError("[panels] needs the column that names them. Set [samples] panel")
         names = [outcome.name for outcome in self.outcomes]
         if len(set(names)) < len(names):
             raise ValueError("two [[outcomes]] have the same name. Rename one")
@@ -312,10 +349,11 @@ def interaction_name(pair: tuple[str, str]) -> str:
 
 
 def _without_frames(name: str, section: Any) -> Any:
+    if isinstance(section, DataFrame) and "." in name:
+        return GivenTable.of(section, name)
     if not isinstance(section, dict):
         return section
-    frames = {key: value for key, value in section.items() if isinstance(value, DataFrame)}
-    return section | {key: GivenTable.of(frame, f"{name}.{key}") for key, frame in frames.items()}
+    return {key: _without_frames(f"{name}.{key}", value) for key, value in section.items()}
 
 
 def read_study(path: Path) -> Study:
@@ -347,7 +385,12 @@ def _explain(fault: Any) -> tuple[str, str]:
     """Turn one of pydantic's faults into a place in the file and a sentence."""
     section: type[Section] = Study
     place, keys = "", list(fault["loc"])
-    if keys and (inner := _section_of(keys[0])):
+    if keys[:1] == ["panels"] and keys[1:]:
+        section, name, keys = PanelSettings, f"panels.{keys[1]}", keys[2:]
+        if keys and keys[0] in section.model_fields:
+            section, name = _section_of(keys[0]) or section, f"{name}.{keys.pop(0)}"
+        place, keys = f"[{name}] ", [key for key in keys if key != "[key]"]
+    elif keys and (inner := _section_of(keys[0])):
         section, name = inner, keys.pop(0)
         numbered = keys and isinstance(keys[0], int)
         place = f"[[{name}]] number {keys.pop(0) + 1} " if numbered else f"[{name}] "
@@ -357,7 +400,7 @@ def _explain(fault: Any) -> tuple[str, str]:
         homes = [
             f"[[{name}]]" if name == "outcomes" else f"[{name}]"
             for name in Study.model_fields
-            if (other := _section_of(name)) and keys[0] in other.model_fields
+            if (other := _section_of(name)) and keys[0] in other.model_fields and name != "panels"
         ] + ["the top of the file"] * (keys[0] == "seed")
         if homes:
             return place, f"unknown key here. Move it to {' or '.join(homes)}."

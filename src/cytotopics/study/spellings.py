@@ -23,7 +23,7 @@ def squash(header: str) -> str:
 
 def likely_columns(role: str, headers: Iterable[str]) -> list[str]:
     """The headers that people use for `role`, a key of [samples], the most telling first."""
-    known = HEADERS[role].split()
+    known = (HEADERS | {"panel": "panel tube panelname panelid stain"})[role].split()
     found = [header for header in headers if squash(header) in known]
     return sorted(found, key=lambda header: known.index(squash(header)))
 

@@ -69,6 +69,11 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
         "These types of your table were not found, as no cells fit them or one of their markers "
         "has no positive cells: {types}."
     ),
+    "tubes_go_with": (
+        "Which tubes a specimen has goes with '{factor}'. Its topics are then measured by other "
+        "panels in one group than in another, so a difference in topics may come from that. The "
+        "tests of single populations use only the specimens that have their tube."
+    ),
     "constant_markers": (
         "These markers have the same value in every pooled cell, and play no part in "
         "clustering: {markers}."
@@ -203,4 +208,5 @@ def warning(notice: Notice) -> str:
     facts = notice.facts | ({"samples": notice.samples} if notice.samples else {})
     words = _SENTENCES[notice.kind]
     text = words(**facts) if callable(words) else filled(words, facts)
-    return f"{notice.file}: {text}" if notice.file else text
+    text = f"{notice.file}: {text}" if notice.file else text
+    return f"Panel '{notice.panel}': {text}" if notice.panel else text

@@ -1,9 +1,13 @@
 """The user's names for clusters, and the clusters to drop."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import pandas as pd
 
 from cytotopics.errors import InputError, listing
 from cytotopics.notices import Notice
+from cytotopics.populations import PANEL_MARK, in_panel
 from cytotopics.tables.given import TableSource
 from cytotopics.tables.read import read_table
 from cytotopics.tables.table import Table
@@ -26,13 +30,28 @@ class Annotations:
     dropped: tuple[str, ...] = ()
 
 
-def read_annotations(path: TableSource) -> Annotations:
-    """Read the columns `cluster`, `name` or `drop` or both, and perhaps `clustering`."""
+def read_annotations(
+    path: TableSource, panel: str = "", others: Collection[str] = (), shared: bool = False
+) -> Annotations:
+    """Read the columns `cluster`, `name` or `drop` or both, and perhaps `clustering`.
+
+    With a `panel`, the rows of the `others` are passed over. In a table that is `shared` with them,
+    each cluster must name its panel.
+    """
     table = read_table(path, expect=["cluster", "name", "drop", "clustering"])
     cluster_column, drop_column = table.require("cluster"), table.find("drop")
     name_column = table.find("name") if drop_column else table.require("name")
     written = table.frame[cluster_column]
     table.refuse(cluster_column, list(written[written == ""]), "names no cluster. Fill it in.")
+    if panel:
+        parts = [text.rpartition(PANEL_MARK) for text in written]
+        whose = pd.Series([fold(each[0] or panel * (not shared)) for each in parts], written.index)
+        fault = f"names no panel of this study. Write it as in '{in_panel(panel, 'cluster_1')}'."
+        known = whose.isin([fold(each) for each in (panel, *others)])
+        table.refuse(cluster_column, list(written[~known]), fault)
+        own = table.frame.assign(**{cluster_column: [each[2].strip() for each in parts]})
+        table = replace(table, frame=own[whose == fold(panel)])
+        written = table.frame[cluster_column].astype(str)
     clusters = written.str.replace(
         r"(?i)^(?:cluster)?[ _]?0*([0-9]+)(?:\.0)?$", r"cluster_\1", regex=True
     )

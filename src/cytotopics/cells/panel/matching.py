@@ -272,7 +272,8 @@ def _check_agreement(versions: Mapping[str, Channel], lacking: Sequence[str]) ->
         )
         problems.add(
             f"Channel '{name}' is labelled {told}. If the stain is the same, name it in a "
-            "[preprocess] panel table; if not, exclude the odd samples."
+            "[preprocess] panel table; if not, exclude the odd samples, or if they are of "
+            "another panel, say so with [samples] panel."
         )
     problems.raise_any()
 

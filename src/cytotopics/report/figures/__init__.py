@@ -1,5 +1,6 @@
 """The report's figures, drawn from the results alone."""
 
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from cytotopics.report.figures import (
@@ -19,7 +20,7 @@ from cytotopics.report.figures import (
     topic_bars,
     type_plots,
 )
-from cytotopics.report.figures.spec import FigureSpec
+from cytotopics.report.figures.spec import FigureSpec, slug
 from cytotopics.report.figures.style import render
 from cytotopics.report.run_data import RunData
 from cytotopics.store.stored import Stored
@@ -41,6 +42,14 @@ _PLANS = {
     "time_and_outcomes": [outcome_plots.plan],
     "survival": [kaplan_meier.plan],
 }
+_OF_CELLS = {  # with panels, these are drawn for each
+    *(
+        plan
+        for section in list(_PLANS)[: list(_PLANS).index("choice_of_k")]
+        for plan in _PLANS[section]
+    ),
+    maps.plan_topics,
+}
 
 
 def plan_figures(results: Stored) -> list[FigureSpec]:
@@ -48,10 +57,22 @@ def plan_figures(results: Stored) -> list[FigureSpec]:
     run = RunData(results)
     planned: dict[str, FigureSpec] = {}
     for section, plans in _PLANS.items():
-        for spec in (spec for plan in plans for spec in plan(run)):
+        for spec in _planned(run, plans):
             name, copy = spec.name, 1
             while name in planned:
                 copy += 1
                 name = f"{spec.name}_{copy}"
             planned[name] = replace(spec, name=name, section=section)
     return list(planned.values())
+
+
+def _planned(
+    run: RunData, plans: Sequence[Callable[[RunData], Iterator[FigureSpec]]]
+) -> Iterator[FigureSpec]:
+    """In a study of panels, the figures of all come first, and then each one's."""
+    shared = [plan for plan in plans if plan not in _OF_CELLS or not run.results.panels]
+    yield from (spec for plan in shared for spec in plan(run))
+    for panel in run.by_panel:
+        for spec in (spec for plan in plans if plan not in shared for spec in plan(panel)):
+            name = f"{slug(panel.panel)}_{spec.name}"
+            yield replace(spec, name=name, title=panel.titled(spec.title))

@@ -49,7 +49,8 @@ def _measured(
     if given.about is not None:
         yield labels_of(given), Measured.pooled(specimens, given)
         return
-    for part in features[features.labels["kind"] == given.kind].alike():
+    is_own = (features.labels["kind"] == given.kind) & np.isin(features.names, given.values.columns)
+    for part in features[is_own].alike():
         raw, linear = (
             x[:, specimens.patient, specimens.occasion] for x in (part.values, part.linear)
         )

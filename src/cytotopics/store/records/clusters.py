@@ -48,5 +48,6 @@ TOPICS = record(
 TYPES = {
     "clusters": (1, step(channels=Names, found=FOUND)),
     "names": (1, record(names=dict[str, str], merged_into=dict[str, str], dropped=(Names, []))),
+    "panels": (1, record(names=Names)),
     "topics": (1, record(model=TOPICS, topics=TABLE, topic_clusters=TABLE)),
 }

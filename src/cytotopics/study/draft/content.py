@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -32,8 +32,8 @@ _TYPED_IN = re.compile(r"(?i)\.([ct]sv|txt|xlsx?)")
 _PREPROCESS = """\
 # compensation = "auto"    # each file's own matrix; or "none", or a matrix file
 # transform = "auto"       # or "biexponential", "logicle", "arcsinh", "none"
-# gating = "template.csv"  # an openCyto template or a FlowJo workspace; without it, no gating
-# population = "cd3"       # the gate whose cells go on
+# gating = "template.csv"  # an openCyto template or a FlowJo workspace; without it, a cleanup
+# population = "T"         # the cell type, or the gate, whose cells go on
 # panel = "panel.csv"      # channel, then marker, if the files' labels are missing or differ
 
 # [cluster]
@@ -94,7 +94,8 @@ def recognise(draft: Draft) -> None:
     frame = draft.table.frame
     for role in ("id", "patient", "time", "batch"):
         for column in likely_columns(role, frame):
-            if (frame[column] != "").any() and (role != "id" or frame[column].is_unique):
+            is_unique = not frame.duplicated([column, draft.columns.get("panel", column)]).any()
+            if (frame[column] != "").any() and (role != "id" or is_unique):
                 draft.columns.setdefault(role, column)
     words = {"id": "sample ID", "time": "visit"}
     used = (f"'{name}' as the {words.get(key, key)}" for key, name in draft.columns.items())
@@ -178,6 +179,9 @@ def _tube_lines(draft: Draft) -> str:
     frame, keys = draft.table.frame, [draft.columns.get(role) for role in ("patient", "time")]
     if keys[0] is None:
         return ""
+    if "panel" in draft.columns and "id" in draft.columns:
+        draft = replace(draft, table=draft.table.only(~frame[draft.columns["id"]].duplicated()))
+        frame = draft.table.frame
     spare = [column for column, _, _ in _described(draft)]
     named = {fold(column): column for column in spare}
     for role in ("condition", "replicate"):

@@ -15,6 +15,7 @@ from cytotopics.study.draft.content import (
     tables_in,
 )
 from cytotopics.study.draft.file_names import controls, describe
+from cytotopics.study.draft.from_panels import name_tubes, panel_column, panels_of
 from cytotopics.study.draft.from_stains import draft_stains
 from cytotopics.study.sample_files import FCS_SUFFIXES, FileFinder, file_stem, is_fcs_name
 from cytotopics.study.spellings import likely_columns, natural_key
@@ -26,6 +27,10 @@ from cytotopics.tables.values import fold
 MAX_FOLDER_ENTRIES = 200_000
 
 _LEFT_OUT = "Left out as controls, by their names: {}. If any is a sample, {}."
+_PANELS = (
+    "The files have {} different sets of antibodies. If those are panels, give the tubes of one "
+    "specimen one ID in {}, and name the column of panels with `panel`."
+)
 
 
 def draft_from_folder(folder: Path) -> Draft:
@@ -88,6 +93,12 @@ def _from_table(table: Table, column: str, stains: set[Path | None], finder: Fil
     written = table.frame[column].map(lambda text: text.replace("\\", "/"))
     is_control = written.isin(controls(list(written))) | written.map(finder.find).isin(stains)
     draft.table = table.only(~is_control)
+    panels = panels_of([finder.find(text) for text in draft.table.frame[column]])
+    if _are_several(panels):
+        if named := panel_column(draft.table.frame, panels):
+            draft.columns["panel"] = named
+        else:
+            draft.notes.append(_PANELS.format(max(panels) + 1, table.name))
     recognise(draft)
     if is_control.any():
         ids = table.frame[draft.columns["id"]] if "id" in draft.columns else written.map(file_stem)
@@ -106,16 +117,37 @@ def _from_names(folder: Path, paths: list[str]) -> Draft:
     frame = pd.DataFrame({"sample": _sample_ids(paths), "file": paths}, dtype=object)
     is_control = frame["file"].isin(controls(paths))
     kept = frame[~is_control]
-    told = describe([file_stem(path) for path in kept["file"]])
+    panels = panels_of([folder / path for path in kept["file"]])
+    several = _are_several(panels) and -1 not in panels
+    tubes = name_tubes(list(kept["file"]), panels) if several else None
+    stems, is_paired = [file_stem(path) for path in kept["file"]], False
+    if tubes is not None:
+        frame["panel"] = pd.Series(list(tubes["panel"]), kept.index).reindex(frame.index).fillna("")
+        if is_paired := all(tubes["sample"]):
+            frame.loc[kept.index, "sample"] = stems = list(tubes["sample"])
+            kept = frame[~is_control]
+    distinct = list(dict.fromkeys(stems)) if is_paired else stems
+    told = describe(distinct)
+    if is_paired:
+        told = {key: [values[distinct.index(x)] for x in stems] for key, values in told.items()}
     for column, values in ({"patient": list(kept["sample"]), "time": ""} | told).items():
         frame[column] = ""
         frame.loc[kept.index, column] = values
     columns = {"id": "sample", "file": "file", "patient": "patient"}
     if "time" in told:
         columns["time"] = "time"
+    if tubes is not None:
+        columns["panel"] = "panel"
     draft = Draft(new_table(folder, frame), is_new=True, columns=columns)
     name = draft.table.name
-    draft.notes.append(f"Found {len(kept)} sample{'s' * (len(kept) != 1)}.")
+    draft.notes.append(f"Found {len(distinct)} sample{'s' * (len(distinct) != 1)}.")
+    if tubes is not None and is_paired:
+        draft.notes.append(
+            f"Their tubes are of the panels {listing(tubes['panel'].unique())}, and were paired by "
+            f"their names. Check {name}."
+        )
+    elif _are_several(panels):
+        draft.notes.append(_PANELS.format(max(panels) + 1, name))
     draft.notes.append(
         f"File names gave each sample's {' and '.join(told)}. Check {name}."
         if told
@@ -128,6 +160,10 @@ def _from_names(folder: Path, paths: list[str]) -> Draft:
         left_out = listing(frame["file"][is_control], 20)
         draft.notes.append(_LEFT_OUT.format(left_out, f"change its kind in {name}"))
     return draft
+
+
+def _are_several(panels: list[int]) -> bool:
+    return len(set(panels) - {-1}) > 1
 
 
 def _sample_ids(paths: list[str]) -> list[str]:
