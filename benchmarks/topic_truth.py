@@ -1,6 +1,8 @@
 """Measure the topic model against planted truth and published results.
 
-python benchmarks/topic_truth.py [planted] [debris] [melanoma] [genus] [aml] [--cohorts N]
+python benchmarks/topic_truth.py [PART ...] [--cohorts N]
+
+The parts are planted, debris, panels, programme, no_programme, melanoma, genus and aml.
 
 The real tables are read from CYTOTOPICS_DATA, by default ../shared/data. The rule for K and the
 stretch of the intervals were settled on planted seeds under 1,000, so the default seeds are fresh.
@@ -18,7 +20,7 @@ from scipy.spatial.distance import cdist
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
-from cytotopics.simulate.counts import planted_counts
+from cytotopics.simulate.counts import planted_counts, planted_panels, with_programme
 from cytotopics.topics import TopicModel, analyse_topics, stratify
 
 DATA = Path(os.environ.get("CYTOTOPICS_DATA", Path(__file__).parents[2] / "shared" / "data"))
@@ -51,7 +53,9 @@ def coverage(analysis, planted):
     clusters, samples = analysis.topic_clusters, analysis.sample_topic_intervals
     order = partners(clusters["weight"].fillna(0).to_numpy().reshape(k, -1), planted.beta)
     beta, theta = planted.beta.to_numpy()[order], planted.theta.to_numpy()[:, order].ravel()
-    lift = np.log(beta / (planted.counts.sum() / planted.counts.sum().sum()).to_numpy())
+    cells = planted.counts.sum()
+    tubes = cells.groupby(planted.panels).transform("sum") if planted.panels else cells.sum()
+    lift = np.log(beta / (cells / tubes).to_numpy())
     quantities = {
         "β": (beta.ravel(), beta.ravel(), clusters["weight_low"], clusters["weight_high"]),
         "lift": (beta.ravel(), lift.ravel(), clusters["lift_low"], clusters["lift_high"]),
@@ -99,6 +103,91 @@ def report_debris(options):
     print(f"auto K beside a rare, noisy cluster: {right} of {options.cohorts} right")
 
 
+def report_panels(options):
+    """Three panels, each blind to one difference, with a fifth of the tubes lost at random."""
+    rows, intervals = [], []
+    for number in range(options.cohorts):
+        k, stray = 3 + number % 3, (0.15, 0.25)[number % 2]
+        planted = planted_panels(k, stray=stray, seed=options.first_seed + number)
+        given = planted.counts, planted.patients, {}
+        analysis = analyse_topics(*given, panels=planted.panels, max_k=k + 1, bootstrap=100)
+        found, rare = analysis.diagnostics["k"], bool(analysis.programmes)
+        if found != k or rare:
+            analysis = analyse_topics(*given, panels=planted.panels, k=k, bootstrap=100)
+        beta = analysis.topic_clusters["weight"].fillna(0).to_numpy().reshape(k, -1)
+        true = planted.theta.to_numpy()[:, partners(beta, planted.beta)]
+        theta = analysis.sample_topics.iloc[:, 1:].to_numpy()
+        tubes = planted.counts.notna().T.groupby(planted.panels).any().sum().to_numpy()
+        ends = analysis.sample_topic_intervals[["low", "high"]].to_numpy().T.reshape(2, -1, k)
+        row = {"k": k, "stray": stray, "k_right": found == k, "rare": rare}
+        for name, among in {"all": tubes > 0, "2+": tubes > 1, "1": tubes == 1}.items():
+            row[f"r {name}"] = np.corrcoef(theta[among].ravel(), true[among].ravel())[0, 1]
+        row["covered 1"] = ((ends[0] <= true) & (true <= ends[1]))[tubes == 1].mean()
+        rows.append(row)
+        intervals.append(coverage(analysis, planted))
+    rows = pd.DataFrame(rows)
+    print("panels: r of θ with the truth (target 0.97), by the tubes that a specimen has")
+    print(rows.groupby(["k", "stray"]).mean().round(3), rows.mean().round(3), sep="\n")
+    print(pd.concat(intervals).groupby("of").agg({"covered": "mean", "width": "median"}).round(3))
+    counts, _, theta, _ = melanoma()
+    for seed in SEEDS:
+        dealt = np.random.default_rng(seed).permutation(counts.shape[1]) % 2
+        model = TopicModel(3, panels=dict(zip(counts, np.array(["a", "b"])[dealt], strict=True)))
+        fitted = model.fit_transform(counts).to_numpy()
+        published = theta.to_numpy()[:, partners(fitted.T, theta.T)]
+        r, gaps = np.corrcoef(fitted.ravel(), published.ravel())[0, 1], np.abs(fitted - published)
+        print(
+            f"melanoma in two panels: r {r:.3f}, gap mean {gaps.mean():.3f}, most {gaps.max():.2f}"
+        )
+
+
+def report_programme(options):
+    """Four clusters of 0.2% each that move together, beside three large topics."""
+    real = melanoma()[:2]
+    for name, stray in ("planted", 0.3), ("planted", 0.5), ("melanoma", 0.3), ("melanoma", 0.5):
+        rows = []
+        for seed in range(options.first_seed, options.first_seed + options.cohorts):
+            planted = planted_counts(3, stray=stray, seed=seed)
+            counts, patients = real if name == "melanoma" else (planted.counts, planted.patients)
+            counts, level = with_programme(counts, patients, stray=stray, seed=seed)
+            analysis = analyse_topics(counts, patients, {}, bootstrap=0)
+            theta = analysis.sample_topics.set_index("sample")
+            broad = theta.shape[1] - len(analysis.programmes)
+            plain = TopicModel(4).fit_transform(counts)
+            followed = (each.corrwith(level, method="spearman").max() for each in (theta, plain))
+            rows.append((*followed, broad == 3))
+        ours, plain, right = np.transpose(rows)
+        print(
+            f"programme in {name} counts, scatter {stray}: median Spearman {np.median(ours):.3f} "
+            f"(target 0.9 at 0.3), lowest {ours.min():.2f}, plain LDA with K = 4 "
+            f"{np.median(plain):.2f}; three broad topics in {right.sum():.0f} of {len(right)}"
+        )
+
+
+def report_no_programme(options):
+    """How often a topic is added where no programme was planted."""
+    kinds, rows = ("plain", "noisy cluster", "one patient's clusters", "unequal yield"), []
+    for number in range(options.cohorts):
+        kind, stray = kinds[number % 4], (0.15, 0.3, 0.5)[number % 3]
+        seed, rng = options.first_seed + number, np.random.default_rng(number)
+        planted = planted_counts(3, stray=stray, seed=seed)
+        counts, _ = with_programme(
+            planted.counts, planted.patients, spread=0, stray=stray, seed=seed
+        )
+        cells = counts.sum(axis=1)
+        if kind == "noisy cluster":
+            counts["debris"] = rng.poisson(0.002 * rng.lognormal(0, 1, len(cells)) * cells)
+        elif kind == "one patient's clusters":
+            for each in "abc"[: 1 + number // 4 % 3]:
+                counts[each] = rng.poisson(np.where(planted.patients == "P01", 0.05, 1e-5) * cells)
+        elif kind == "unequal yield":
+            counts[:] = rng.binomial(counts, 10 ** rng.uniform(-3, 0, (len(cells), 1)))
+        analysis = analyse_topics(counts, planted.patients, {}, max_k=5, bootstrap=0)
+        rows.append((kind, bool(analysis.programmes), analysis.diagnostics["k"] > 3))
+    rows = pd.DataFrame(rows, columns=["kind", "rare topic", "any extra topic"])
+    print("no programme planted (target 10%)", rows.groupby("kind").agg(["sum", "size"]), sep="\n")
+
+
 def flagged_when_new(counts, patients, k):
     """The share of samples marked as a poor fit by a model that never met their patient."""
     folds = pd.factorize(patients)[0] % 4
@@ -124,8 +213,15 @@ def report_melanoma(_):
                 "melanoma, {}, alpha {}: largest gap θ {:.4f} (target 0.02), β {:.4f} "
                 "(target 0.005)".format(method, alpha or "scaled", *np.max(gaps, axis=0))
             )
-    runs = (analyse_topics(counts, patients, {}, bootstrap=0, seed=seed) for seed in range(10))
+    runs = [analyse_topics(counts, patients, {}, bootstrap=0, seed=seed) for seed in range(10)]
     print("melanoma, auto K by seed (target 3 or 4):", [run.diagnostics["k"] for run in runs])
+    print("melanoma, rare programmes:", *{x.clusters for run in runs for x in run.programmes})
+    fitted = runs[0].sample_topics.iloc[:, 1:4].to_numpy()
+    gaps = np.abs(fitted - theta.to_numpy()[:, partners(fitted.T, theta.T)])
+    print(
+        f"melanoma, auto: gap from the published θ at most {gaps.max():.3f}, mean {gaps.mean():.3f}"
+    )
+    print("melanoma, auto: stability", runs[0].topics["stability"].round(2).tolist())
     print(f"melanoma, new samples flagged: {flagged_when_new(counts, patients, 3):.1%}")
 
 
@@ -166,6 +262,9 @@ if __name__ == "__main__":
     reports = {
         "planted": report_planted,
         "debris": report_debris,
+        "panels": report_panels,
+        "programme": report_programme,
+        "no_programme": report_no_programme,
         "melanoma": report_melanoma,
         "genus": report_genus,
         "aml": report_aml,

@@ -22,11 +22,15 @@ def test_melanoma_matches_the_published_fit(data, melanoma, method, seed):
     np.testing.assert_allclose(model.components_, beta, atol=0.005)
 
 
-def test_melanoma_has_the_papers_three_topics(melanoma):
+def test_melanoma_has_the_papers_three_topics_and_a_rare_one(data, melanoma):
     analysis = analyse_topics(*melanoma, {}, max_k=4, bootstrap=0)
-    assert analysis.diagnostics["k"] == 3 and not analysis.notices
+    assert analysis.diagnostics["k"] == 4 and not analysis.notices
+    assert [x.clusters for x in analysis.programmes] == [("cluster17", "cluster18", "cluster19")]
+    theta = analysis.sample_topics.set_index("sample").iloc[:, :3]
+    published = pd.read_csv(data / "melanoma" / "published_theta.csv", index_col=0).loc[theta.index]
+    np.testing.assert_allclose(theta, published[["naive", "activation", "exhaustion"]], atol=0.02)
     assert len(analysis.model.clusters) == 20
-    for found, paper in zip(analysis.topics["top_clusters"], PAPER_LIFTS, strict=True):
+    for found, paper in zip(analysis.topics["top_clusters"][:3], PAPER_LIFTS, strict=True):
         assert set(found.split("; ")[: len(paper)]) == {f"cluster{number}" for number in paper}
 
 

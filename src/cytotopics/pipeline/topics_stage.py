@@ -57,7 +57,11 @@ def _fit(context: Context, clusters: Populations, work: Work, out: Writer) -> No
         topic_clusters=columns_of(weights),
     )
     _write(out, frozen, analysis.sample_topics, analysis.sample_fit)
-    out.summary["topics"] = analysis.diagnostics | {"k_reason": explain([analysis.k_reason])}
+    first = len(analysis.topics) - len(analysis.programmes) + 1
+    rare = [
+        notice("rare_topic", number=n, **vars(x)) for n, x in enumerate(analysis.programmes, first)
+    ]
+    out.summary["topics"] = analysis.diagnostics | {"k_reason": explain([analysis.k_reason, *rare])}
     out.notices += analysis.notices
 
 

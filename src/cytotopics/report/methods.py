@@ -8,6 +8,8 @@ from cytotopics.report.introduction import cohort_size
 from cytotopics.report.primary_methods import primary_methods
 from cytotopics.report.run_data import RunData
 from cytotopics.report.sentences import visit_name
+from cytotopics.topics.em import RARE_ALPHA
+from cytotopics.topics.programmes import FEWEST_CLUSTERS, FOUND_BELOW
 from cytotopics.topics.selection import DISTINCT_BELOW, RESAMPLES, STABLE_FROM
 from cytotopics.wording.words import counted, percent, sentence, series
 
@@ -103,6 +105,12 @@ def _topics(run: RunData) -> Iterator[str]:
         "Cluster counts were modelled by latent Dirichlet allocation (Blei et al. 2003), with "
         "samples as documents and clusters as words (Peng et al. 2023; El Hachem et al. 2023)."
     )
+    if done.get("panels", 1) > 1:
+        yield (
+            f"The {done['panels']} panels shared each specimen's topic weights (θ), and each had "
+            "its own cluster weights (β). A specimen's tubes had an equal say, unless one had very "
+            "few cells. Where a tube was missing, the prior on θ was centred on the cohort's mean."
+        )
     if rare := run["topic_clusters"].query("not in_model")["cluster"].nunique():
         least = asked["min_abundance"]
         floor = f"under {percent(least)} of all" if least else "no"
@@ -128,10 +136,36 @@ def _topics(run: RunData) -> Iterator[str]:
     if not done["converged"]:
         yield "The fit did not meet its criterion of convergence."
     yield _choice_of_k(run)
+    yield from _rare_topics(run)
     if done["bootstrap"]:
         yield (
             f"Intervals (95%) on the topics are widened percentile intervals from "
             f"{done['bootstrap']:,} bootstrap resamples of patients."
+        )
+
+
+def _rare_topics(run: RunData) -> Iterator[str]:
+    """Whether the model is the papers' LDA, and why. Older results hold no search."""
+    done, asked = run.summary["topics"], run.settings["topics"]
+    if "programmes" not in done:
+        return
+    if asked["k"] != "auto" or not done["programmes_sought"]:
+        why = "K was set" if asked["k"] != "auto" else "there were so few patients"
+        yield f"As {why}, no topic was added for rare programmes."
+        return
+    yield (
+        "LDA can lose a rare programme in the scatter of large clusters, so the small clusters "
+        f"were searched for sets of {FEWEST_CLUSTERS} or more that moved together beyond what the "
+        f"topics explained (negative binomial residuals; sign-flip test, p ≤ {FOUND_BELOW})."
+    )
+    if not done["programmes"]:
+        yield "None needed a topic of its own, so the model is plain LDA."
+    for number, found in enumerate(done["programmes"], done["k"] - len(done["programmes"]) + 1):
+        names = series(run.legend.feature_name("cluster", each) for each in found["clusters"])
+        yield (
+            f"One was {names} (mean correlation {found['correlation']:.2f}, p = {found['p']:.2g}). "
+            f"So topic {number} was confined to these clusters, which were modelled however rare, "
+            f"and given {RARE_ALPHA:g} times the α."
         )
 
 

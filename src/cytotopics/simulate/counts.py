@@ -118,6 +118,31 @@ def planted_panels(
     )
 
 
+def with_programme(
+    counts: pd.DataFrame,
+    patients: pd.Series,
+    *,
+    clusters: int = 4,
+    share: float = 0.002,
+    spread: float = 0.7,
+    stray: float = 0.3,
+    seed: int = 0,
+) -> tuple[pd.DataFrame, pd.Series]:
+    """The counts with clusters `rare_1`, ... that move together, and the level that they follow.
+
+    Each holds `share` of the cells on average. The level has an sd of `spread` on the log scale,
+    and is tied over a patient's visits as θ is. `stray` is as for `planted_counts`.
+    """
+    rng = rng_for(seed, "planted programme")
+    who, found = pd.factorize(patients[counts.index])
+    scores = np.sqrt(VISIT_CORRELATION) * rng.normal(size=len(found))[who]
+    level = np.exp(spread * (scores + np.sqrt(1 - VISIT_CORRELATION) * rng.normal(size=len(who))))
+    shares = level[:, None] * rng.lognormal(0, stray, (len(found), clusters))[who]
+    drawn = rng.poisson(share * shares / shares.mean() * counts.sum(axis=1).to_numpy()[:, None])
+    rare = pd.DataFrame(drawn, counts.index, [f"rare_{number + 1}" for number in range(clusters)])
+    return counts.join(rare), pd.Series(level, counts.index, name="level")
+
+
 def patient_names(patients: int) -> list[str]:
     """P01, P02, ..., padded so that text order is numeric order."""
     digits = max(2, len(str(patients)))

@@ -1,7 +1,9 @@
 """From a cohort's counts to its topics: how many, what they are, and how sure we can be."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from functools import cache, partial
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
@@ -17,11 +19,14 @@ from cytotopics.topics.estimator import TopicModel
 from cytotopics.topics.intervals import MIN_BOOTSTRAP, bootstrap_intervals
 from cytotopics.topics.network import co_assignment, links_kept
 from cytotopics.topics.panels import panel_numbers, within_panels
+from cytotopics.topics.programmes import Programme, find_programmes
 from cytotopics.topics.projection import FrozenPanels, FrozenTopics, poor_fit_threshold
 from cytotopics.topics.resampling import MIN_PATIENTS, Resampler
-from cytotopics.topics.selection import Refits, select
+from cytotopics.topics.selection import Refits, Trials, select
 from cytotopics.topics.similarity import counterparts, match, topic_names
 from cytotopics.topics.tree import topic_tree
+
+MOST_RARE = 3  # rare topics
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,7 @@ class TopicAnalysis:
     `neighbours` holds θ of the fits with a topic "fewer" and a topic "more", indexed by sample,
     with a column for each chosen topic that has a match there. A sample with no cell in a
     modelled cluster is in no table. `model` is the fitted `estimator` as it is stored.
+    `programmes` are the rare ones that the last topics follow.
     """
 
     sample_topics: pd.DataFrame
@@ -44,6 +50,7 @@ class TopicAnalysis:
     neighbours: dict[str, pd.DataFrame]
     diagnostics: dict[str, Any]
     k_reason: Notice
+    programmes: list[Programme]
     notices: list[Notice]
     estimator: TopicModel
     model: FrozenTopics
@@ -66,6 +73,8 @@ def analyse_topics(
 ) -> TopicAnalysis:
     """Choose K, fit the topics, and measure their uncertainty by resampling patients.
 
+    With `k="auto"`, each rare programme that LDA would lose gets a topic as well.
+
     Parameters
     ----------
     counts
@@ -83,17 +92,38 @@ def analyse_topics(
     """
     counts = counts.rename(columns=str)
     panels = {str(cluster): panel for cluster, panel in (panels or {}).items()}
-    modelled = _modelled(counts, panels, min_abundance)
+    ordered, common = _common(counts, panels, min_abundance)
     estimator = TopicModel(panels=panels or None, random_state=seed, **settings)
-    training = estimator.prepare(modelled)
-    rows, columns = modelled.index[training.rows], modelled.columns[training.columns]
-    codes, _ = pd.factorize(patients.reindex(rows))
-    if (codes < 0).any():
-        raise InputError(f"The samples {listing(rows[codes < 0])} have no patient. Give one.")
-    cohort = Resampler(**vars(training), patients=codes, workers=workers, progress=progress)
-    selection = select(cohort, k, max_k)
+
+    def prepared(clusters: pd.Index) -> tuple[Resampler, pd.Index, pd.Index]:
+        training = estimator.prepare(ordered[clusters])
+        rows, columns = ordered.index[training.rows], clusters[training.columns]
+        codes, _ = pd.factorize(patients.reindex(rows))
+        if (codes < 0).any():
+            raise InputError(f"The samples {listing(rows[codes < 0])} have no patient. Give one.")
+        return (
+            Resampler(**vars(training), patients=codes, workers=workers, progress=progress),
+            rows,
+            columns,
+        )
+
+    cohort, rows, columns = prepared(common)
+    trials, found = Trials(cohort), []
+    plain = cache(partial(select, trials, k, max_k))
+    if searched := cohort.can_resample and (k == "auto" or estimator.alpha is None):
+        table = count_matrix(ordered.loc[rows], panels)
+        of, _ = panel_numbers(table.clusters, panels)
+        fits = trials.most_distinct(k, max_k), lambda: trials.fit(plain().choice.k)
+        found = find_programmes(cohort, columns, table, of, *fits)
+    programmes, unfollowed = (found[:MOST_RARE], found[MOST_RARE:]) if k == "auto" else ([], found)
+    if programmes:
+        estimator.programmes = [each.clusters for each in programmes]
+        cohort, rows, columns = prepared(common.union([*chain(*estimator.programmes)]))
+        selection = select(Trials(cohort, max(each.p for each in programmes)), k, max_k)
+    else:
+        selection = plain()
     choice, refits, k = selection.choice, selection.refits, selection.choice.k
-    fit, corpus = estimator.finish(training, selection.fits[k], workers), training.corpus(k)
+    fit, corpus = estimator.finish(cohort, selection.fits[k], workers), cohort.corpus(k)
     intervals, abundance = bootstrap_intervals(cohort, fit, bootstrap), corpus.abundance()
     model = _freeze(estimator, cohort, counts.loc[rows], refits)
 
@@ -101,8 +131,13 @@ def analyse_topics(
     samples = counts.index[counts.index.isin(rows)]
     topic_clusters = summaries.cluster_table(fit, corpus, intervals, columns, counts.columns)
     by_topic = np.median(refits.cosines(fit.beta, abundance), axis=0)
+    broad = k - len(programmes)
+    by_topic[broad:] = np.minimum(by_topic[broad:], [each.stability for each in programmes])
     stability = selection.table.set_index("k")["stability"][k]
     notices = [*filter(None, [choice.doubt]), *estimator.notices_]
+    for each in unfollowed:
+        kind = "programme_too_many" if programmes else "programme_with_set_k"
+        notices.append(notice(kind, clusters=list(each.clusters), most=MOST_RARE))
     if not cohort.can_resample:
         notices.append(notice("no_resampling", needed=MIN_PATIENTS, patients=cohort.n_patients))
     elif 0 < bootstrap < MIN_BOOTSTRAP:
@@ -133,22 +168,26 @@ def analyse_topics(
             "iterations": estimator.n_iter_,
             "split_r_hat": estimator.split_r_hat_,
             "half_chain_gap": estimator.half_chain_gap_,
-            "alpha": estimator.alpha or TOTAL_ALPHA / k,
+            "alpha": estimator.alpha or TOTAL_ALPHA / broad,
             "alpha_scaled": estimator.alpha is None,
             "bootstrap": intervals.resamples,
+            "panels": len(model.panels.cells) if model.panels else 1,
+            "programmes_sought": searched,
+            "programmes": [asdict(each) | {"clusters": list(each.clusters)} for each in programmes],
             "links_per_sample": min(links_kept(len(rows)), len(rows) - 1),
         },
         k_reason=choice.reason,
+        programmes=programmes,
         notices=notices,
         estimator=estimator,
         model=model,
     )
 
 
-def _modelled(
+def _common(
     counts: pd.DataFrame, panels: Mapping[str, str], min_abundance: float
-) -> pd.DataFrame:
-    """The clusters that are common enough. Sorting settles the order of equal rows or columns."""
+) -> tuple[pd.DataFrame, pd.Index]:
+    """The counts sorted, which settles the order of equal rows or columns; the common clusters."""
     if repeated := list(counts.index[counts.index.duplicated()].unique()):
         raise InputError(f"The counts repeat the samples {listing(repeated)}. Give each one row.")
     counts = counts.sort_index(key=lambda ids: ids.map(str)).sort_index(axis=1)
@@ -161,7 +200,7 @@ def _modelled(
             f"No cluster holds min_abundance = {min_abundance:g} of the cells. It is a fraction, "
             f"and the largest cluster holds {shares.max():.2g}. Lower it."
         )
-    return counts.loc[:, common]
+    return counts, counts.columns[common]
 
 
 def _freeze(
@@ -177,6 +216,8 @@ def _freeze(
         outside_share=1 - cohort.counts.sum() / counts.astype(float).sum().sum(),
         poor_fit_threshold=None,
         panels=_frozen_panels(estimator, counts),
+        programmes=tuple(map(tuple, estimator.programmes)),
+        rare_alpha=estimator.prior_.rare_alpha,
     )
     if not refits.held_out:
         return model

@@ -9,11 +9,12 @@ from scipy import sparse
 from cytotopics.seeds import rng_for
 from cytotopics.topics.count_matrix import Floats, Indices
 from cytotopics.topics.kernels import climb
-from cytotopics.topics.panels import WHILE_FITTING, Panels, within_panels
+from cytotopics.topics.panels import WHILE_FITTING, Panels, panel_sums, within_panels
 
 Weighting = Literal["cells", "equal"]
 
 TOTAL_ALPHA = 50.0  # α is 50 / K by default (Griffiths and Steyvers 2004)
+RARE_ALPHA = 0.05  # of α, for a rare topic, whose few cells the whole α would swamp
 DENSE_FROM = 0.15  # the share of non-zero counts from which the dense loop is the faster
 
 
@@ -23,6 +24,9 @@ class Prior:
 
     With `panels`, a specimen that lacks a tube is also drawn towards the θ in `centre`, or
     failing that towards the mean of the specimens that it is fitted with.
+
+    `programme` gives each cluster's rare programme, from 1, or 0 for none. Each has one of the
+    last topics, which is confined to it and has `rare_alpha` times the α.
     """
 
     alpha: float
@@ -30,9 +34,14 @@ class Prior:
     eta: float
     panels: Panels | None = None
     centre: Floats | None = None
+    programme: Indices | None = None
+    rare_alpha: float = RARE_ALPHA
 
     def reordered(self, columns: Indices) -> Self:
-        return replace(self, panels=self.panels and self.panels.reordered(columns))
+        programme = None if self.programme is None else self.programme[columns]
+        return replace(
+            self, panels=self.panels and self.panels.reordered(columns), programme=programme
+        )
 
 
 @dataclass(frozen=True)
@@ -85,6 +94,7 @@ class Corpus:
             depths, self.lack, weights = tubes.size, tubes.lack * weights, tubes.held * weights
         self.depths = depths * weights
         self.alpha = (prior.alpha + prior.alpha_per_cell * depths) * weights
+        self.rare_alpha, self.outside = prior.rare_alpha, self._outside(prior.programme)
         if counts.nnz >= DENSE_FROM * samples * clusters:
             dense = np.zeros((clusters, samples))
             dense[self.columns, self.rows] = self.values
@@ -93,22 +103,43 @@ class Corpus:
             places = np.column_stack([self.rows, self.columns + samples]).astype(np.uint64)
             self._layout = (np.empty((0, samples)), self.values, places)
 
+    def _outside(self, programme: Indices | None) -> Floats:
+        """What each rare topic holds beside its programme, as `confine` takes it.
+
+        Where the programme is largest, nothing: so no large cluster's scatter can take the topic
+        over. In other panels, the cohort's ordinary cells.
+        """
+        if programme is None:
+            return np.empty((0, len(self.panel)))
+        own, abundance = programme == np.arange(1, programme.max() + 1)[:, None], self.abundance()
+        home = panel_sums(own * abundance, self.panel).argmax(axis=1)
+        ordinary = within_panels(
+            abundance * (programme == 0) * (self.panel != home[:, None]), self.panel
+        )
+        return np.where(own, -1.0, ordinary)
+
+    def _alphas(self, k: int) -> Floats:
+        return np.outer(
+            self.alpha, np.where(np.arange(k) < k - len(self.outside), 1, self.rare_alpha)
+        )
+
     def improve(self, fit: Fit, tolerance: float, most_steps: int, hold_beta: bool = False) -> Fit:
         """Run EM on from `fit`, until no weight moves by `tolerance`."""
         samples = len(fit.theta)
         now = np.ascontiguousarray(np.hstack([fit.theta.T, fit.beta]))
         prior, work = np.full_like(now, self.eta), np.zeros((4, *now.shape))
-        prior[:, :samples], lack = self.alpha, self.lack * (1 if hold_beta else WHILE_FITTING)
+        prior[:, :samples] = self._alphas(len(now)).T
+        lack = self.lack * (1 if hold_beta else WHILE_FITTING)
         if self.centre is not None:
             prior[:, :samples] += (lack[:, None] * self.centre).T
-        given = prior, lack if self.centre is None else np.empty(0), self.panel
+        given = prior, lack if self.centre is None else np.empty(0), self.panel, self.outside
         steps, converged = climb(*self._layout, *given, now, work, hold_beta, tolerance, most_steps)
         return Fit(now[:, :samples].T, now[:, samples:], fit.steps + steps, converged)
 
     def theta_prior(self, centre: Floats) -> Floats:
         """Each sample's Dirichlet prior while β is fitted, where `centre` is the mean θ."""
         lack = WHILE_FITTING * self.lack if len(self.lack) else np.zeros_like(self.alpha)
-        return self.alpha[:, None] + np.outer(lack, centre)
+        return self._alphas(len(centre)) + np.outer(lack, centre)
 
     def fold_in(self, beta: Floats, tolerance: float = 1e-10) -> Floats:
         """Each sample's θ for a given β. The problem is concave, so the answer is unique."""
@@ -168,6 +199,12 @@ class TrainingSet:
     max_iter: int
     seed: int
     panels: Panels | None
+    programme: Indices | None
+
+    @property
+    def n_rare(self) -> int:
+        """How many of any K topics follow a rare programme."""
+        return 0 if self.programme is None else int(self.programme.max())
 
     @property
     def panel(self) -> Indices:
@@ -175,11 +212,12 @@ class TrainingSet:
         return self.panels.of if self.panels else np.zeros(len(self.columns), np.intp)
 
     def prior(self, k: int) -> Prior:
-        """A fixed α, or else 50 / k scaled by each sample's cells over the mean."""
+        """A fixed α, or else 50 / the broad topics, scaled by each sample's cells over the mean."""
+        alpha, per_cell = float(self.alpha or 0), 0.0
         if self.alpha is None:
             cells = float(sample_sizes(self.counts, self.panels).mean())
-            return Prior(0.0, TOTAL_ALPHA / k / cells, self.eta, self.panels)
-        return Prior(float(self.alpha), 0.0, self.eta, self.panels)
+            per_cell = TOTAL_ALPHA / max(k - self.n_rare, 1) / cells
+        return Prior(alpha, per_cell, self.eta, self.panels, programme=self.programme)
 
     def corpus(self, k: int, times: Indices | None = None) -> Corpus:
         """The counts with each sample taken `times` times; by default once."""
@@ -196,9 +234,9 @@ class TrainingSet:
 
 def fit_em(corpus: Corpus, k: int, rng: np.random.Generator, effort: Effort) -> Fit:
     """The best of several starts, with its topics ordered largest first."""
-    abundance = corpus.abundance()
+    abundance, broad = corpus.abundance(), k - len(corpus.outside)
     starts = (
-        _start(corpus, abundance, k, rng) for _ in range(effort.starts * min(max(k, 3), 9) // 3)
+        _start(corpus, abundance, k, rng) for _ in range(effort.starts * min(max(broad, 3), 9) // 3)
     )
     leaders: list[tuple[float, Fit]] = []
     for start in starts:
@@ -212,7 +250,9 @@ def fit_em(corpus: Corpus, k: int, rng: np.random.Generator, effort: Effort) -> 
 
 
 def largest_first(corpus: Corpus, fit: Fit) -> Fit:
-    order = np.argsort(-corpus.shares(fit.theta), kind="stable")
+    """Rare topics keep their places, at the end."""
+    order, broad = np.arange(len(fit.beta)), len(fit.beta) - len(corpus.outside)
+    order[:broad] = np.argsort(-corpus.shares(fit.theta)[:broad], kind="stable")
     return replace(fit, theta=fit.theta[:, order], beta=fit.beta[order])
 
 
@@ -226,4 +266,9 @@ def _start(corpus: Corpus, abundance: Floats, k: int, rng: np.random.Generator) 
         own = np.bincount(corpus.columns[span], corpus.values[span], clusters)
         topic += within_panels(own, corpus.panel)
     beta *= rng.uniform(0.7, 1.3, beta.shape)
-    return Fit(np.full((samples, k), 1 / k), within_panels(beta, corpus.panel))
+    theta, broad = np.full((samples, k), 1 / k), k - len(corpus.outside)
+    for topic, outside in enumerate(corpus.outside, broad):
+        own = outside < 0
+        beta[:broad, own] = 1e-9
+        beta[topic] = np.where(own, abundance, outside) + 1e-9
+    return Fit(theta, within_panels(beta, corpus.panel))

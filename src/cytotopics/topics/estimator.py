@@ -1,13 +1,14 @@
 """The topic model as a scikit-learn estimator."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
@@ -20,6 +21,7 @@ from cytotopics.seeds import rng_for
 from cytotopics.topics.count_matrix import (
     CountMatrix,
     Floats,
+    Indices,
     count_cells,
     count_matrix,
     in_canonical_order,
@@ -47,6 +49,9 @@ class TopicModel(TransformerMixin, BaseEstimator):
     panels
         Each column's panel, by its label or else its position. A specimen has one θ and each panel
         its own β. A missing tube is NaN in all its panel's columns.
+    programmes
+        Sets of columns, by label or else position. Each gets one of the last of the `n_topics`,
+        confined to it. `analyse_topics` finds such rare programmes.
     method
         "em" finds the posterior mode. "gibbs" samples from there and takes the mean of β.
     alpha
@@ -82,6 +87,7 @@ class TopicModel(TransformerMixin, BaseEstimator):
         n_topics: int = 3,
         *,
         panels: Mapping[Any, str] | None = None,
+        programmes: Sequence[Sequence[Any]] = (),
         method: Literal["em", "gibbs"] = "em",
         alpha: float | None = None,
         eta: float = 0.1,
@@ -97,6 +103,7 @@ class TopicModel(TransformerMixin, BaseEstimator):
     ) -> None:
         self.n_topics = n_topics
         self.panels = panels
+        self.programmes = programmes
         self.method = method
         self.alpha = alpha
         self.eta = eta
@@ -114,6 +121,8 @@ class TopicModel(TransformerMixin, BaseEstimator):
         """Fit β to the samples that have cells. `y` is ignored."""
         training = self.prepare(X)
         require_room(training.counts, self.n_topics)
+        if self.n_topics <= training.n_rare:
+            raise InputError("n_topics must be more than the programmes, as each takes a topic.")
         self.finish(training, training.mode(self.n_topics))
         for each in self.notices_:
             warnings.warn(warning(each), ConvergenceWarning, stacklevel=2)
@@ -130,7 +139,8 @@ class TopicModel(TransformerMixin, BaseEstimator):
         settings = self.alpha, self.eta, self.weighting, self.max_iter, self._seed()
         of, names = panel_numbers(table.clusters, self.panels or {})
         panels = measure_panels(counts, of[columns], names)
-        return TrainingSet(counts, filled[rows], columns, *settings, panels)
+        programme = self._programme(table.clusters)[columns] if len(self.programmes) else None
+        return TrainingSet(counts, filled[rows], columns, *settings, panels, programme)
 
     def finish(self, training: TrainingSet, mode: Fit, workers: int = 1) -> Fit:
         """The second half: keep the β of the EM fit `mode`, or sample from there for its mean.
@@ -224,6 +234,18 @@ class TopicModel(TransformerMixin, BaseEstimator):
             )
         except ValueError as error:
             raise InputError(str(error)) from error
+
+    def _programme(self, clusters: pd.Index) -> Indices:
+        numbers = np.zeros(len(clusters), np.intp)
+        for number, members in enumerate(self.programmes, 1):
+            places = clusters.get_indexer(list(members) if is_list_like(members) else [])
+            if len(places) == 0 or (places < 0).any() or numbers[places].any():
+                raise InputError(
+                    "Each of programmes must be a list of columns of the counts that are in no "
+                    f"other, which {members!r} is not."
+                )
+            numbers[places] = number
+        return numbers
 
     def _seed(self) -> int:
         if isinstance(self.random_state, Integral):

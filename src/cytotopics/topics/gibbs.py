@@ -10,6 +10,7 @@ from cytotopics.seeds import rng_for
 from cytotopics.threads import map_threads
 from cytotopics.topics.count_matrix import Floats
 from cytotopics.topics.em import THOROUGH, Corpus, Fit
+from cytotopics.topics.kernels import confine
 from cytotopics.topics.panels import within_panels
 from cytotopics.topics.similarity import match
 
@@ -87,6 +88,8 @@ def _run_chain(
             split_counts(
                 cells, corpus.rows, corpus.columns, theta, beta, by_sample, by_cluster, rng
             )
+            if len(corpus.outside):
+                confine(by_cluster, corpus.outside, corpus.panel, np.empty(corpus.panel.max() + 1))
             theta = _gammas(by_sample + prior, rng)
             theta /= theta.sum(axis=1, keepdims=True)
             beta = within_panels(_gammas(by_cluster + corpus.eta, rng), corpus.panel)

@@ -103,6 +103,29 @@ def _add_cohort(now: Floats, lack: Floats, cells: Floats) -> None:
             cells[k, d] += lack[d] * total / len(lack)
 
 
+@_helper
+def confine(cells: Floats, outside: Floats, panel: np.ndarray, totals: Floats) -> None:
+    """Keep each rare topic's `cells`, (topics, clusters), to its programme, and others out of it.
+
+    `outside` has a row for each of the last topics. It is negative for the programme's clusters.
+    For the rest, it is how the topic's other cells in that panel are dealt out again.
+    """
+    broad = len(cells) - len(outside)
+    for row in range(len(outside)):
+        k = broad + row
+        for p in range(len(totals)):
+            totals[p] = 0.0
+        for v in range(len(panel)):
+            if outside[row, v] >= 0:
+                totals[panel[v]] += cells[k, v]
+        for v in range(len(panel)):
+            if outside[row, v] >= 0:
+                cells[k, v] = totals[panel[v]] * outside[row, v]
+            else:
+                for other in range(broad):
+                    cells[other, v] = 0.0
+
+
 @_compiled
 def climb(
     dense: Floats,
@@ -111,6 +134,7 @@ def climb(
     prior: Floats,
     lack: Floats,
     panel: np.ndarray,
+    outside: Floats,
     now: Floats,
     work: Floats,
     hold_beta: bool,
@@ -121,10 +145,10 @@ def climb(
 
     `now` holds θ transposed and β side by side, (topics, samples + clusters), and is updated in
     place. `prior` is α and η in the same shape, and `lack`, unless it is empty, is the weight of
-    the mean θ in each sample's prior. `panel` numbers each cluster's panel. `work` is four zeroed
-    arrays shaped like `now`. The counts are `dense`, (clusters, samples), plus `values` at
-    `places`; either part may be empty. Returns the steps taken, and whether no weight moved by
-    `tolerance` over the last window.
+    the mean θ in each sample's prior. `panel` numbers each cluster's panel, and `outside` is as
+    for `confine`. `work` is four zeroed arrays shaped like `now`. The counts are `dense`,
+    (clusters, samples), plus `values` at `places`; either part may be empty. Returns the steps
+    taken, and whether no weight moved by `tolerance` over the last window.
     """
     at, slope, step, before = work[0], work[1], work[2], work[3]
     scratch, by_panel = np.empty(dense.shape[1]), np.empty(panel.max() + 1)
@@ -140,7 +164,11 @@ def climb(
         cells = slope
         for k in range(now.shape[0]):
             for j in range(now.shape[1]):
-                cells[k, j] = cells[k, j] * at[k, j] + prior[k, j]
+                cells[k, j] *= at[k, j]
+        confine(cells[:, len(scratch) :], outside, panel, by_panel)
+        for k in range(now.shape[0]):
+            for j in range(now.shape[1]):
+                cells[k, j] += prior[k, j]
         _add_cohort(now, lack, cells)
         uphill = _update_theta(at, cells, now, step, scratch)
         if not hold_beta:

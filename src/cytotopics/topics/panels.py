@@ -86,5 +86,5 @@ def panel_sums(table: Floats | sparse.csr_array, of: Indices) -> Floats:
 
 def within_panels(table: np.ndarray, of: Indices) -> Floats:
     """The last axis as shares of each panel. A panel with nothing stays at zero."""
-    totals = panel_sums(table, of)
-    return table / np.where(totals > 0, totals, 1)[..., of]
+    totals = panel_sums(table, of)[..., of] if of.any() else table.sum(axis=-1, keepdims=True)
+    return table / np.maximum(totals, 1e-300)

@@ -45,6 +45,8 @@ class FrozenTopics(Frozen):
     outside_share: float = Field(ge=0, lt=1)  # of the training cells, in clusters outside the model
     poor_fit_threshold: float | None = Field(ge=0)
     panels: FrozenPanels | None = None
+    programmes: tuple[tuple[str, ...], ...] = ()  # the clusters of each of the last topics
+    rare_alpha: PositiveFloat = 1.0  # those topics' share of the prior
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -59,6 +61,9 @@ class FrozenTopics(Frozen):
             and len(panels.centre) == len(self.beta)
         ):
             raise ValueError("panels must have a value for each panel, and a centre for each topic")
+        rare = [cluster for members in self.programmes for cluster in members]
+        if len(self.programmes) >= len(self.beta) or not set(rare) <= set(self.clusters):
+            raise ValueError("programmes must be fewer than the topics, and of modelled clusters")
         if self.alpha + self.alpha_per_cell == 0:
             raise ValueError("alpha or alpha_per_cell must be positive")
         return self
@@ -107,10 +112,13 @@ class FrozenTopics(Frozen):
         return frame, np.sqrt(squared), np.sqrt(np.maximum(squared - noise, 0))
 
     def _prior(self, of: Indices) -> Prior:
-        if (kept := self.panels) is None:
-            return Prior(self.alpha, self.alpha_per_cell, 0.0)
-        panels = Panels(of, np.array(kept.cells), kept.worth_cells, kept.prior_cells)
-        return Prior(self.alpha, self.alpha_per_cell, 0.0, panels, np.array(kept.centre))
+        numbers = {c: n for n, members in enumerate(self.programmes, 1) for c in members}
+        programme = np.array([numbers.get(cluster, 0) for cluster in self.clusters])
+        panels = centre = None
+        if kept := self.panels:
+            panels = Panels(of, np.array(kept.cells), kept.worth_cells, kept.prior_cells)
+            centre = np.array(kept.centre)
+        return Prior(self.alpha, self.alpha_per_cell, 0, panels, centre, programme, self.rare_alpha)
 
 
 def _misfit(

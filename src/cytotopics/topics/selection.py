@@ -1,6 +1,7 @@
 """Choosing the number of topics: those that stand out from scatter and survive resampling."""
 
 from dataclasses import dataclass
+from functools import cache
 from itertools import takewhile
 
 import numpy as np
@@ -11,6 +12,7 @@ from cytotopics.notices import Notice, notice
 from cytotopics.seeds import rng_for
 from cytotopics.topics.count_matrix import Floats, most_topics, require_room
 from cytotopics.topics.em import QUICK, Corpus, Fit, Prior, Weighting, fit_em, sample_weights
+from cytotopics.topics.panels import within_panels
 from cytotopics.topics.resampling import MIN_PATIENTS, Resampler
 from cytotopics.topics.scatter import scatter_p
 from cytotopics.topics.similarity import match
@@ -60,11 +62,31 @@ class Selection:
     fits: dict[int, Fit]
 
 
-def select(cohort: Resampler, k: int | str, max_k: int) -> Selection:
-    """Weigh a given `k`, or for "auto" choose one up to `max_k`."""
+class Trials:
+    """The fit and the scatter test of each K, made when first asked for.
+
+    Any rare topics are in every fit. `rare_p` is the evidence that they are more than scatter.
+    """
+
+    def __init__(self, cohort: Resampler, rare_p: float = np.nan):
+        self.cohort, self.fit = cohort, cache(cohort.mode)
+        self.p = cache(
+            lambda k: rare_p if k == cohort.n_rare + 1 else _scatter_p(cohort, self.fit(k))
+        )
+
+    def most_distinct(self, k: int | str, max_k: int) -> Fit:
+        """The fit with the most topics that stand out from scatter, or else with a given `k`."""
+        candidates, _ = _ranges(self.cohort, k, max_k)
+        distinct = takewhile(lambda n: self.p(n) <= DISTINCT_BELOW, candidates)
+        return self.fit(max(distinct, default=candidates[0]))
+
+
+def select(trials: Trials, k: int | str, max_k: int) -> Selection:
+    """Weigh a given `k`, or for "auto" choose one with up to `max_k` broad topics."""
+    cohort = trials.cohort
     candidates, fitted = _ranges(cohort, k, max_k)
-    fits = dict(zip(fitted, cohort.each("Fitting topics", cohort.mode, fitted), strict=True))
-    p = cohort.each("Testing against scatter", lambda n: _scatter_p(cohort, fits[n]), candidates)
+    fits = dict(zip(fitted, cohort.each("Fitting topics", trials.fit, fitted), strict=True))
+    p = cohort.each("Testing against scatter", trials.p, candidates)
     eligible = {candidates[0], *_distinct(pd.Series(p, candidates))}
     refits = {
         n: _try(cohort, n, RESAMPLES if n in eligible else RESAMPLES_RULED_OUT) for n in candidates
@@ -77,7 +99,11 @@ def select(cohort: Resampler, k: int | str, max_k: int) -> Selection:
         chosen=False,
         scatter_p=p,
     )
-    choice = choose_k(table, max_k) if isinstance(k, str) else _judge(k, table["stability"][0])
+    choice = (
+        choose_k(table, max_k + cohort.n_rare)
+        if isinstance(k, str)
+        else _judge(k, table["stability"][0])
+    )
     table["chosen"] = table["k"] == choice.k
     return Selection(choice, table, refits[choice.k], fits)
 
@@ -127,14 +153,23 @@ def _ranges(cohort: Resampler, k: int | str, max_k: int) -> tuple[range, range]:
     (samples, clusters), panels = cohort.counts.shape, int(cohort.panel.max()) + 1
     worth_trying = min(max_k, clusters - panels, samples // 2) if cohort.can_resample else 2
     top = min(max(worth_trying, 2), most)
-    return range(min(2, top), top + 1), range(1, min(top + 1, most) + 1)
+    rare = cohort.n_rare
+    top = min(top + rare, most)
+    return range(min(max(2, rare + 1), top), top + 1), range(rare + 1, min(top + 1, most) + 1)
 
 
 def _scatter_p(cohort: Resampler, fit: Fit) -> float:
-    if len(fit.beta) == 1 or not cohort.can_resample:
+    """Of the last broad topic. The clusters of rare programmes are known to move together."""
+    if not cohort.can_resample:
         return np.nan
-    rng = rng_for(cohort.seed, "flips")
-    return scatter_p(cohort.counts, cohort.panel, cohort.patients, fit, rng)
+    counts, panel, patients = cohort.counts, cohort.panel, cohort.patients
+    if cohort.programme is not None:
+        rest, broad = cohort.programme == 0, slice(-cohort.n_rare)
+        filled = counts[:, rest].sum(axis=1) > 0
+        counts, panel, patients = counts[filled][:, rest], panel[rest], patients[filled]
+        theta, beta = fit.theta[filled, broad], within_panels(fit.beta[broad, rest], panel)
+        fit = Fit(theta / theta.sum(axis=1, keepdims=True), beta)
+    return scatter_p(counts, panel, patients, fit, rng_for(cohort.seed, "flips"))
 
 
 def _try(cohort: Resampler, k: int, resamples: int) -> Refits:

@@ -167,6 +167,10 @@ _SENTENCES = {
     "k_last_tried": _STABLE_K + "; no more were tried.",
     "k_next_unstable": _STABLE_K + "; with {next_k} the stability is {next_stability:.2f}.",
     "k_next_scatter": _STABLE_K + "; one more could be scatter (p = {next_p:.2g}).",
+    "rare_topic": (
+        "Topic {number} follows a rare programme that plain LDA would lose: {clusters}, which "
+        "move together (correlation {correlation:.2f}, p = {p:.2g})."
+    ),
     # Why patients were not stratified.
     "one_stratum": "There is only one topic, so there are no groups to compare.",
     "one_label": "The patients with topics have fewer than two levels of this outcome.",

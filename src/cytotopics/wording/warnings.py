@@ -100,6 +100,14 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
         "Trust only the topics whose own stability is high."
     ),
     "k_at_limit": "K = {k} is the largest that was tried. Raise max_k to try more topics.",
+    "programme_with_set_k": (
+        "The small clusters {clusters} rise and fall together, and no topic follows them. "
+        'With k = "auto" they would get a topic of their own.'
+    ),
+    "programme_too_many": (
+        "The small clusters {clusters} rise and fall together, but have no topic, as only the "
+        "{most} largest rare programmes get one. See the tests of these clusters."
+    ),
     "em_unsettled": (
         "The topic model has not converged: its weights were still moving after {steps:,} EM "
         "steps. The data may not support this many topics."

@@ -42,6 +42,8 @@ TOPICS = record(
     outside_share=float,
     poor_fit_threshold=float | None,
     panels=(PANELS | None, None),
+    programmes=(list[Names], []),
+    rare_alpha=(float, 1.0),
 )
 
 
