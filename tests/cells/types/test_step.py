@@ -116,3 +116,13 @@ def test_without_types_there_is_no_table_and_no_complaint(clinic, options):
     assert "cell_types" not in results.tables
     assert list(results.cells("a")) == ["event", "cluster"]
     assert not [text for text in results.warnings if "type" in text]
+
+
+def test_markers_that_only_spread_about_a_raised_background_give_no_types(clinic, rng):
+    markers = "CD3 CD4 CD8 CD19 HLA-DR"
+    levels = np.exp(rng.normal(-3, 0.5, (300, 5)))
+    stains = (" ".join(map("{}:{}".format, markers.split(), each)) for each in levels)
+    kinds = {str(n): (1, 1, each) for n, each in enumerate(stains)}
+    kinds["apart"] = 30, 1, "CD3:0.05 CD4:0.05 CD8:0.05 CD19:0.05 HLA-DR:0.05 CCR7"
+    clinic.tube("a", panel=f"{markers} CCR7", kinds=kinds, cells=4000)
+    assert "cell_types" not in clinic.run().tables

@@ -73,7 +73,10 @@ class Groups:
         return doubt * np.clip((self.strength(column) - start) / (end - start), 0, 1)
 
     def shows(self, column: int, level: str) -> Flags:
+        """A marker that no cell is positive for is evidence of nothing."""
         strength, least = self.strength(column), STRENGTHS[level][2]
+        if not self.contrasts[column].has_positives:
+            return np.zeros(len(strength), bool)
         if level in ("-", "lo"):
             return strength <= least
         return (strength >= least) & (self.heights[:, column] > self.contrasts[column].edge)

@@ -17,6 +17,7 @@ RAISED, MOST_RAISED = 1.6, 3.0  # a marker's background over the panel's; the mo
 FAR_ABOVE = 2.7  # this far above it
 HIGHEST_BACKGROUND = 2.5
 STANDS_OUT = 2.5  # standard deviations, between the lowest peak of a panel and its highest
+LOGARITHMIC = 1.8  # a background above this is a signal of its own, and spreads as one
 SMALLEST_PEAK = 0.002
 BRIGHTEST = 0.0005
 
@@ -64,14 +65,17 @@ def populations_of(values: Doubles) -> list[Peak]:
 
 def contrast_of(values: Doubles, peaks: list[Peak], background: float) -> Contrast:
     dark = [peak for peak in peaks if peak.at < background + NEAR] or peaks[:1]
-    negative = max(dark, key=lambda peak: peak.share).at
+    main = max(dark, key=lambda peak: peak.share)
+    negative = main.at
     far = peaks[-1].at - negative > FAR_ABOVE
     if not (seen := bool(negative <= background + (MOST_RAISED if far else RAISED))):
         negative, edge = background, background + 1
-    else:  # noise is even about the mode, as a signal
+    else:  # noise is even about the mode as a signal
         below = np.sinh(negative) - np.sinh(values[values <= negative])
         noise = np.median(below) / 0.674 if len(below) else 0
         edge = float(np.arcsinh(np.sinh(negative) + 3 * noise))
+        if negative > LOGARITHMIC:
+            edge = max(edge, negative + 2.5 * min(main.left, main.right))
     top = np.quantile(values, 1 - BRIGHTEST, method="higher")
     positive = np.median(values[values >= min((max(negative, edge - 1) + top) / 2, top)])
     return Contrast(negative, edge, float(max(positive, peaks[-1].at)), seen)
