@@ -19,6 +19,7 @@ from cytotopics.pipeline.ratios import Ratios, check_ratios, ratios_by_panel, re
 from cytotopics.runner import fingerprints
 from cytotopics.runner.fingerprints import FileWatch
 from cytotopics.stats.cautions import about_design
+from cytotopics.stats.content.factor import require_factor
 from cytotopics.stats.limits import require_testable
 from cytotopics.stats.primary.specimens import Specimens
 from cytotopics.store.stored import Stored
@@ -101,6 +102,8 @@ class Inputs:
                     f'can hold, with {size} {what}(s). Ask for fewer, or set k = "auto".'
                 )
         require_testable(cohort.design, clusters)
+        if (factor := self.study.topics.content) is not None:
+            require_factor(factor, cohort.design, self.study.path or "Study")
         return list(about_design(cohort.design))
 
     def describe(self) -> list[str]:
@@ -241,6 +244,7 @@ def _idle_settings(study: Study, model: Model | None) -> list[str]:
         name: set(getattr(study, name).model_fields_set)
         for name in ("preprocess", "types", "cluster", "topics")
     }
+    idle["topics"].discard("content")
     if model is not None:
         reason = "the frozen model decides them"
         idle["preprocess"] -= {

@@ -81,8 +81,8 @@ def project(
     results
         The earlier run's folder, or its `model/`.
     study
-        The new samples' study. Its tables, panel, compensation, outcomes and `[stats]` are
-        used; the model decides the rest.
+        The new samples' study. Its tables, panel, compensation, outcomes, `[topics] content`
+        and `[stats]` are used; the model decides the rest.
     out, until, workers, quiet
         As for `run`.
     """

@@ -14,6 +14,7 @@ from cytotopics.cells.types.profiles import profile_stage
 from cytotopics.errors import located
 from cytotopics.notices import Notice
 from cytotopics.pipeline import (
+    content_stage,
     counts_stage,
     overview_stage,
     panel_stages,
@@ -72,7 +73,7 @@ STAGES: dict[str, tuple[Callable[[Context], Stage | None], ...]] = {
     "preprocess": (_preprocess, review_stages.stains),
     "cluster": (_cluster, _labels, _levels, review_stages.clusters, panel_stages.counts_stage),
     "topics": (topics_stage.stage,),
-    "stats": (stats_stage.stage,),
+    "stats": (stats_stage.stage, content_stage.stage),
     "report": (_type_profiles, _map),
 }
 _OF_COHORT = (panel_stages.counts_stage, *STAGES["topics"], *STAGES["stats"])  # not of each panel

@@ -29,7 +29,7 @@ def stage(context: Context) -> Stage:
         frozen = inputs.model.topics
         return Stage("topics", (counts, frozen), partial(_project, so_far, frozen), version=version)
     clusters, patients = so_far.clusters(), inputs.cohort.samples["patient"]
-    settings = inputs.study.topics
+    settings = inputs.study.topics.model_dump(exclude={"content"})
     depends_on = (counts, clusters.names, clusters.panels, patients, settings, context.seed)
     return Stage("topics", depends_on, partial(_fit, context, clusters), version=version)
 
@@ -41,7 +41,7 @@ def _fit(context: Context, clusters: Populations, work: Work, out: Writer) -> No
         context.inputs.cohort.samples.loc[counts.index, "patient"],
         names,
         panels=clusters.panels,
-        **context.inputs.study.topics.model_dump(),
+        **context.inputs.study.topics.model_dump(exclude={"content"}),
         seed=context.seed,
         workers=work.workers,
         progress=work.progress,

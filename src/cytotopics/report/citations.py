@@ -41,6 +41,10 @@ _WORKS = {
         "composition of peripheral blood during cancer immunotherapy. Cell Rep Methods "
         "2023;3:100546. doi:10.1016/j.crmeth.2023.100546"
     ),
+    "Roberts et al. 2016": (
+        "Roberts ME, Stewart BM, Airoldi EM. A model of text for experimentation in the social "
+        "sciences. J Am Stat Assoc 2016;111:988–1003. doi:10.1080/01621459.2016.1141684"
+    ),
     "Smyth 2004": (
         "Smyth GK. Linear models and empirical Bayes methods for assessing differential "
         "expression in microarray experiments. Stat Appl Genet Mol Biol 2004;3:Article 3. "

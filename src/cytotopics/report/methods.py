@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from cytotopics.cells.steps import frozen_steps
 from cytotopics.effects import LEVEL
+from cytotopics.report import content
 from cytotopics.report.introduction import cohort_size
 from cytotopics.report.primary_methods import primary_methods
 from cytotopics.report.run_data import RunData
@@ -21,8 +22,8 @@ def methods(run: RunData) -> list[str]:
     """Paragraphs: the cells, the topics and the tests."""
     topics = _projection(run) if run.projected else _topics(run)
     panels = map(_of_panel, run.by_panel if run.results.panels else ())
-    paragraphs = (" ".join(part) for part in (_data(run), *panels, topics, _statistics(run)))
-    return list(filter(None, paragraphs))
+    parts = _data(run), *panels, topics, _statistics(run), content.methods(run)
+    return list(filter(None, map(" ".join, parts)))
 
 
 def cleanup_note(run: RunData) -> str:

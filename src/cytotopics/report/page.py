@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cytotopics.effects import LEVEL
-from cytotopics.report import doubts, findings, introduction, page_tables
+from cytotopics.report import content, doubts, findings, introduction, page_tables
 from cytotopics.report.all_tests import all_tests, no_outcome
 from cytotopics.report.citations import references
 from cytotopics.report.figures import FigureSpec
@@ -72,7 +72,8 @@ def build_page(results: Stored, pictures: Sequence[Picture]) -> str:
         projected=run.projected,
         flagged=page_tables.flagged_table(run),
         can_flag=doubts.can_flag_poor_fits(run),
-        in_short=list(in_short(run, subjects)),
+        in_short=[*in_short(run, subjects), *content.in_short(run)],
+        content=content.findings(run),
         cohort=" ".join(introduction.cohort(run)),
         about_topics=introduction.about_topics(run),
         topics=list(introduction.topics(run)),

@@ -267,7 +267,8 @@ def settings_table(run: RunData) -> PageTable:
         idle += ["preprocess.", "types.", "cluster.", "samples.file"]
     if run.projected:
         frozen = settings["preprocess"].keys() - {"panel", "compensation"}
-        idle += ["types.", "cluster.", "topics.", *(f"preprocess.{key}" for key in frozen)]
+        idle += ["types.", "cluster.", *(f"preprocess.{key}" for key in frozen)]
+        idle += [f"topics.{key}" for key in settings["topics"] if key != "content"]
     if settings["topics"]["method"] == "em":
         idle += [f"topics.{key}" for key in ("chains", "burn_in", "sweeps", "thin")]
     if settings["topics"]["k"] != "auto":

@@ -29,21 +29,21 @@ def headline(run: RunData, row: pd.Series) -> str:
     if len(contrasts) == 2:
         inner, outer = contrasts
         is_level = inner["role"] == "outcome" and inner["shape"] != "measure"
-        end = quoted(inner["other"]) if is_level else _end(inner, "other")
-        span = f"from {_end(inner, 'reference')} to {end}"
+        end = quoted(inner["other"]) if is_level else side_name(inner, "other")
+        span = f"from {side_name(inner, 'reference')} to {end}"
         if inner["role"] != "outcome":
-            return sentence(f"{span}, {name} {_relative_move(row)} {_between(outer)}{norm}")
+            return sentence(f"{span}, {name} {_relative_move(row)} {between_sides(outer)}{norm}")
         # Between an outcome's levels nothing rises or falls: they may be different patients.
         sign = "positive" if way == "higher" else "negative"
         return sentence(
             f"the tie between {name} and {inner['name']} depended on {outer['name']}: the "
-            f"difference {span} was more {sign} {_between(outer)}{norm}"
+            f"difference {span} was more {sign} {between_sides(outer)}{norm}"
         )
     (only,) = contrasts
     if only["role"] == "time":
         span = f"from {visit_name(only['reference'])} to {visit_name(only['other'])}"
         return sentence(f"{name} {'rose' if way == 'higher' else 'fell'} {span}{norm}")
-    return sentence(f"{name} was {way} {_between(only)}{norm}")
+    return sentence(f"{name} was {way} {between_sides(only)}{norm}")
 
 
 def _of_hazard(row: pd.Series, name: str, contrasts: list[Contrast]) -> str:
@@ -53,7 +53,7 @@ def _of_hazard(row: pd.Series, name: str, contrasts: list[Contrast]) -> str:
     parts = [what, _at_visit(row["visit"]), _in_condition(row["condition"])]
     more = " ".join(filter(None, parts)) + f", {_RELATIVE}," * (on == "typical")
     if contrasts:
-        return f"the hazard ratio for {more} was {row['direction']} {_between(contrasts[0])}"
+        return f"the hazard ratio for {more} was {row['direction']} {between_sides(contrasts[0])}"
     return f"{more} went with a {row['direction']} risk of the event"
 
 
@@ -74,7 +74,7 @@ def medians_disagree(row: pd.Series) -> bool:
     return bool(gap < 0 if row["direction"] == "higher" else gap > 0)
 
 
-def _between(contrast: Contrast) -> str:
+def between_sides(contrast: Contrast) -> str:
     """Such as "with response “yes” than with “no”"."""
     if contrast["shape"] != "pair":
         return f"with higher {contrast['name']}"
@@ -83,7 +83,7 @@ def _between(contrast: Contrast) -> str:
     return f"{_at(contrast, 'other')} than {_at(contrast, 'reference')}"
 
 
-def _end(contrast: Contrast, side: str) -> str:
+def side_name(contrast: Contrast, side: str) -> str:
     if contrast["shape"] == "measure":
         return f"{'low' if side == 'reference' else 'high'} {contrast['name']}"
     if contrast["role"] == "time":
@@ -95,7 +95,7 @@ def _at(contrast: Contrast, side: str) -> str:
     if contrast["shape"] == "measure":
         return f"in the {'lower' if side == 'reference' else 'upper'} half of {contrast['name']}"
     opening = {"time": "at", "condition": "in", "outcome": "with"}[contrast["role"]]
-    return f"{opening} {_end(contrast, side)}"
+    return f"{opening} {side_name(contrast, side)}"
 
 
 def _at_visit(visit: str) -> str:

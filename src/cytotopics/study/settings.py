@@ -203,6 +203,7 @@ class TopicSettings(Section):
     min_abundance: float = Field(default=0.001, ge=0, lt=1)
     bootstrap: Whole = Field(default=200, ge=0, le=10_000)
     weighting: Literal["cells", "equal"] = "cells"
+    content: Text | None = None
     chains: Whole = Field(default=1, ge=1, le=100)
     burn_in: Whole = Field(default=1000, ge=0, le=10_000_000)
     sweeps: Whole = Field(default=2000, ge=8, le=10_000_000)

@@ -99,6 +99,9 @@ _REASONS = {
     "few_events_on_a_side": "fewer than {needed} events are on one side of the comparison",
     "few_cells": "the average sample holds less than one of its cells",
     "mostly_zero": f"{_SPARSE} of those who carry the test",
+    "few_for_content": "it takes {spare} more clusters than topics",
+    "small_part": "the topic holds under {part:.0%} of this cluster's cells",
+    "few_counted": "the average sample holds under {fewest} of its cells",
     "no_topics": "there are no topics",
     "few_to_group": "it takes {needed} patients to form groups, and there are {n}",
     "few_courses": "it takes {needed} patients with two visits to form groups, and there are {n}",
@@ -153,6 +156,12 @@ _SENTENCES = {
         "The marker moves this way in nearly every lineage, as it also would if the staining "
         "differed."
     ),
+    "crowded": "So many clusters deviate that it is uncertain which of them stayed the same.",
+    "moved_together": (
+        "Other clusters of this topic moved the same way. The rest of it moving the other way, or "
+        "a topic that the model lacks, would look alike."
+    ),
+    "unsettled": "The fit did not converge, so the numbers are approximate.",
     "exploratory": "Exploratory: groups come from the data.",
     # Why there are so many patient groups.
     "groups_set": "Set in the study file.",

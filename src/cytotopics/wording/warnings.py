@@ -188,6 +188,15 @@ _SENTENCES: dict[str, str | Callable[..., str]] = {
         + " So a difference in a marker's level may come from staining. If the samples were "
         "stained or run on different days, name that column as `batch` under [samples]."
     ),
+    "content_crowded": (
+        "For {terms}, too many clusters deviate from their topics to say which stayed the same. "
+        "The topics do not describe both sides alike: try more topics, and check the staining."
+    ),
+    "content_unsettled": (
+        "For {terms}, the test of the topics' content did not converge, so its numbers are "
+        "approximate."
+    ),
+    "content_untested": "The topics' content could not be compared by '{factor}': {reason}.",
     "unstable_groups": lambda groups, limit, who="": (
         f"{who or f'Patient groups {listing(groups)}'} do not hold together when patients are "
         f"resampled (stability under {limit}). Do not read them as types of patient."

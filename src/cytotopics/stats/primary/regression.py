@@ -130,7 +130,7 @@ def _adjusted(
     lower, tested = summary @ terms[:, :-1], summary @ terms[:, -1]
     blocks, remarks, means = [], [], _summary(patient, [], used)[0]
     for nuisance in nuisances:
-        columns = _columns(nuisance, patient, used)
+        columns = nuisance_columns(nuisance, patient, used)
         blocks.append(summary @ columns)
         if 0 < within < len(contrasts) and not nuisance.is_occasion:
             # Age or batch may also bear on the size of a patient's change.
@@ -263,7 +263,7 @@ def _inflation(summary: np.ndarray, columns: np.ndarray, spread: np.ndarray) -> 
     return max(true / reported, 1.0)
 
 
-def _columns(nuisance: Nuisance, patient: np.ndarray, used: np.ndarray) -> np.ndarray:
+def nuisance_columns(nuisance: Nuisance, patient: np.ndarray, used: np.ndarray) -> np.ndarray:
     """Specimens x columns of about unit size. A batch of one patient is part of their scatter."""
     values = nuisance.values[used]
     if nuisance.role == "batch":
