@@ -131,6 +131,13 @@ def test_min_abundance_is_within_the_panel_and_order_has_no_effect(cohort):
     assert first.model_dump_json() == second.model_dump_json()
 
 
+def test_panels_of_which_no_specimen_has_a_tube_are_left_out(cohort):
+    counts, options = lost(cohort.counts, "A", "B"), {"k": 2, "bootstrap": 0}
+    named = analyse_topics(counts, cohort.patients, {}, panels=cohort.panels, **options)
+    alone = analyse_topics(counts.filter(like="C:").dropna(), cohort.patients, {}, **options)
+    pd.testing.assert_frame_equal(named.sample_topics, alone.sample_topics)
+
+
 def test_stratification_takes_missing_tubes(cohort, joint):
     levels = {"first": (cohort.theta["topic_1"] > 0.5).groupby(cohort.patients).first()}
     theta = theta_of(joint.model, cohort.counts)

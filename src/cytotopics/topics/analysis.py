@@ -226,7 +226,7 @@ def _freeze(
     for fold, beta in enumerate(refits.held_out):
         beta = beta[match(fitted, beta, abundance)[1]]
         without = model.model_copy(update={"beta": beta[:, cohort.columns.argsort()]})
-        distances.append(without.measure(counts[folds == fold])[2])
+        distances.append(without.measure(counts[folds == fold], estimator.panels)[2])
     threshold = poor_fit_threshold(np.concatenate(distances), cohort.n_patients)
     return model.model_copy(update={"poor_fit_threshold": threshold})
 

@@ -11,7 +11,7 @@ from cytotopics.report.figures.spec import FigureSpec, paged
 from cytotopics.report.figures.style import BODY, GREY, INK, SMALL
 from cytotopics.report.legend import spelled
 from cytotopics.report.run_data import RunData
-from cytotopics.wording.words import counted
+from cytotopics.wording.words import counted, percent
 
 MOST_ROWS = 56
 LOWEST_LIFT = -2.0
@@ -80,7 +80,7 @@ def _draw(
     shares = run["topics"].set_index("topic")["share"]
     for box, topic in zip(boxes, topics, strict=True):
         roomy = box._replace(width=box.width + 0.05)
-        note = f"{shares[topic]:.0%}" + " of cells" * (box.width > 0.5)
+        note = percent(shares[topic]) + " of cells" * (box.width > 0.5)
         sheet.heading(roomy, spelled(topic), [note])
         rows = values.loc[topic].loc[clusters].to_numpy()
         _bars(sheet, box, rows, (low, high), legend.topic_colour(topic))
