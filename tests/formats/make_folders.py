@@ -23,7 +23,7 @@ def keep(results):
 
 
 with tempfile.TemporaryDirectory() as scratch:
-    for name in ("counts", "template", "workspace"):
+    for name in ("counts", "template", "workspace", "panels"):
         keep(cytotopics.run(COHORT / f"{name}.toml", Path(scratch, name)))
     for name in ("controls", "scaled"):
         keep(cytotopics.run(COHORT / f"{name}.toml", Path(scratch, name), until="stats"))

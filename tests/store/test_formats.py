@@ -43,7 +43,11 @@ def beside_the_cohort(monkeypatch):
 
 
 def test_every_version_has_every_case_that_it_could_run():
-    cases = {path.stem: 1 for path in COHORT.glob("*.toml")} | {"controls": 2, "scaled": 2}
+    cases = {path.stem: 1 for path in COHORT.glob("*.toml")} | {
+        "controls": 2,
+        "scaled": 2,
+        "panels": 3,
+    }
     versions = range(1, FORMAT_VERSION + 1)
     expected = {(f"version_{n}", case) for n in versions for case in cases if n >= cases[case]}
     assert {(f.parent.name, f.name) for f in FOLDERS if f != FIRST} == expected
@@ -79,9 +83,11 @@ def test_stored_results_open_whole(folder):
                 assert np.array_equal(values.astype(float), numbers, equal_nan=True)
             else:
                 assert list(values) == list(text[column])
-    if folder.name != "counts":
-        for sample, counts in results.counts.set_index("sample").iterrows():
-            assert results.cells(sample)["cluster"].value_counts().to_dict() == counts.to_dict()
+    for panel in results.run.get("panels", [""]) if folder.name != "counts" else ():
+        own = results.counts.set_index("sample").filter(regex=f"^{panel}").dropna()
+        for sample, counts in own.rename(columns=lambda name: name.split(":")[-1]).iterrows():
+            found = results.cells(sample, panel)["cluster"].value_counts()
+            assert found.to_dict() == counts.to_dict()
     assert "topic_lift" in results.figures
     for name in results.figures:
         assert results.figure(name).axes
@@ -94,7 +100,9 @@ def test_a_stored_model_scores_its_samples_as_it_did(folder, tmp_path):
     assert len(new.counts) == (2 if folder == FIRST else len(stored.counts))
     # Another processor's rounding may move a cell that lies on a boundary.
     checks = [("counts", ["sample"], 2), ("sample_topics", ["sample"], 0.01)]
-    checks += [("gates", ["sample", "gate"], 2), ("qc", ["sample", "check"], 0)]
+    tube = ["sample", *["panel"] * (folder.name == "panels")]
+    checks += [("gates", [*tube, "gate"], 2), ("qc", [*tube, "check"], 0)]
+    checks += [("cell_types", [*tube, "cell_type"], 2)]
     for table, keys, tolerance in checks:
         assert (table in new.tables) == (table in stored.tables)
         if table in new.tables:
@@ -124,6 +132,10 @@ def test_stored_results_export(folder, tmp_path):
     for kind in ("xlsx", "h5ad", *["fcs"] * (folder.name != "counts")):
         export_results(folder, kind, tmp_path / kind)
     assert pd.read_excel(tmp_path / "xlsx", "counts", engine="calamine").equals(results.counts)
+    if folder.name == "panels":
+        cells = anndata.read_h5ad(tmp_path / "h5ad" / "t.h5ad").obs["cluster"].value_counts()
+        assert cells.add_prefix("t:").to_dict() == results.counts.filter(like="t:").sum().to_dict()
+        return
     table, counts = anndata.read_h5ad(tmp_path / "h5ad"), results.counts.set_index("sample")
     if folder.name == "counts":
         assert np.array_equal(table.X, counts)
@@ -147,7 +159,9 @@ def test_a_stored_folder_is_run_again_with_the_same_clusters_and_nothing_set_asi
     if folder.parent.name == "version_1":  # as the changelog says
         earlier = {"cleanup": False, "align_peaks": False, "transform": "biexponential"}
         study = study.model_copy(update={"preprocess": study.preprocess.model_copy(update=earlier)})
-    study = study.model_copy(update={"cluster": study.cluster.model_copy(update={"refine": False})})
+    if folder.parent.name < "version_3":
+        unrefined = study.cluster.model_copy(update={"refine": False})
+        study = study.model_copy(update={"cluster": unrefined})
     results = cytotopics.run(study, out, until="topics", quiet=True)
     assert np.allclose(results.counts.iloc[:, 1:], stored.counts.iloc[:, 1:], atol=2)
     assert {p.relative_to(out).as_posix() for p in out.glob("[!.]*/*")} == set(results.run["files"])

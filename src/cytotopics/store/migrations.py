@@ -1,7 +1,7 @@
 """Each released format, made into the next as it is read. The folder is never rewritten.
 
-To change the format, raise `FORMAT_VERSION` and the `version` of each record that changes, add a
-migration here, and store the new test folders with `tests/formats/make_folders.py`.
+To change the format, raise `FORMAT_VERSION` and the `version` of each record that old data
+does not fit, add a migration here, and store new test folders with `tests/formats/make_folders.py`.
 """
 
 import json
@@ -96,4 +96,9 @@ def _from_1(old: Stored) -> Stored:
     return Stored(old.record | {"files": listed, "notices": notices, "last_named": named}, files)
 
 
-_MIGRATIONS = {1: _from_1}
+def _from_2(old: Stored) -> Stored:
+    """Format 3 only adds records, tables and optional fields, and the folders of panels."""
+    return old
+
+
+_MIGRATIONS = {1: _from_1, 2: _from_2}
