@@ -206,3 +206,14 @@ def test_init_does_not_take_a_panel_that_changed_between_visits_for_two_tubes(la
     draft = draft_study(lab.folder)
     assert "\npanel =" not in draft.study.read_text(encoding="utf-8")
     assert any("2 different sets of antibodies" in note for note in draft.notes)
+
+
+def test_what_stands_on_one_tube_does_not_cost_the_other(tubes):
+    is_t = tubes["tube"] == "t"
+    tubes = tubes.assign(site=np.where(is_t, "x", ""), cells=np.where(is_t, "900", ""))
+    given = study(tubes, {"where": {"site": ["x"]}, "concentration": "cells"})
+    panels = read_inputs(given).cohort.panels
+    assert [each.concentration is None for each in panels.values()] == [True, False]
+    names = pd.DataFrame({"cluster": ["t:cluster_1", "M/DC:cluster_1"], "name": ["a", "b"]})
+    one = study(tubes, {"where": {"tube": ["t"]}}, cluster={"annotations": names})
+    assert read_inputs(one).panels["t"].annotations.names == {"cluster_1": "a"}

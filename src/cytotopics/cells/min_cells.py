@@ -11,6 +11,8 @@ from cytotopics.notices import notice
 from cytotopics.store.stored import Stored
 from cytotopics.wording.words import counted
 
+TOO_FEW = "fewer than min_cells"
+
 
 class DropSmallSamples(Step):
     name = "min_cells"
@@ -32,9 +34,7 @@ class DropSmallSamples(Step):
             bench.out.notices.append(notice("too_few_cells", left_out=small, fewest=self.fewest))
         for name in small:
             bench.columns["cells"][name] = cells[name]
-            bench.columns["reason"][name] = (
-                f"{cells[name]} cells, fewer than min_cells ({self.fewest})"
-            )
+            bench.columns["reason"][name] = f"{cells[name]} cells, {TOO_FEW} ({self.fewest})"
         bench.summary["min_cells"] = self.fewest
         return {name: sample for name, sample in samples.items() if name not in small}
 

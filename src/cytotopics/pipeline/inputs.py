@@ -175,7 +175,7 @@ def read_inputs(study: Study | str | os.PathLike[str], model: Model | None = Non
             if model and name not in model.panels:
                 raise InputError(f"the model has no such panel. {suggestion(name, model.panels)}")
             settings, part = study.of_panel(name), model and model.panels[name]
-            shared = bool(others := set(cohort.panels) - {name}) and (
+            shared = bool(others := set(cohort.all_panels) - {name}) and (
                 settings.cluster.annotations is study.cluster.annotations
             )
             read = partial(read_annotations, panel=name, others=others, shared=shared)

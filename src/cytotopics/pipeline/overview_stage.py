@@ -7,6 +7,7 @@ import pandas as pd
 
 from cytotopics.cells.batches import confounding
 from cytotopics.pipeline.inputs import Context
+from cytotopics.pipeline.tested_populations import counted_samples
 from cytotopics.runner import fingerprints
 from cytotopics.runner.cache import Stage
 from cytotopics.runner.work import Work
@@ -23,7 +24,7 @@ _COUNTED = ["events", "events_after_qc", "cells"]
 def stage(context: Context) -> Stage:
     so_far, cohort = context.so_far, context.inputs.cohort
     design = cohort.design
-    known = (design, cohort.left_out, cohort.controls)
+    known = (counted_samples(so_far), design, cohort.left_out, cohort.controls)
     depends_on = (so_far.fingerprint(*_PIECES, "unmerged_clusters"), _model_files(so_far), known)
     return Stage(
         "overview", depends_on, partial(_write, so_far, cohort), "report", fingerprints.of_code()
@@ -32,9 +33,13 @@ def stage(context: Context) -> Stage:
 
 def _write(so_far: Stored, cohort: Cohort, work: Work, out: Writer) -> None:
     samples = _samples(so_far, cohort)
+    tested = samples["included"] | samples.index.isin(counted_samples(so_far))
+    tested &= samples.index.isin(cohort.design.samples.index)
+    if (tested != samples["included"]).any():
+        samples["populations_tested"] = tested
     out.table("samples", samples.rename_axis("sample").reset_index())
     included = cohort.samples.loc[samples.index[samples["included"]]]
-    design = cohort.design.of(included.index)
+    design = cohort.design.of(samples.index[tested])
     if design.outcomes:
         out.detail("outcomes", pd.concat(_outcome_rows(design, each) for each in design.outcomes))
     _write_confounding(out, cohort, included[included["batch"] != ""])
@@ -42,7 +47,8 @@ def _write(so_far: Stored, cohort: Cohort, work: Work, out: Writer) -> None:
         out.table("annotations", so_far.detail("unmerged_clusters"))
     if _model_files(so_far) and not out.panel:
         out.model_record(_model_files(so_far))
-    out.summary["cohort"] = _summary(design)
+    sizes = {"samples": len(included), "patients": included["patient"].nunique()}
+    out.summary["cohort"] = sizes | _summary(design)
 
 
 def _model_files(so_far: Stored) -> dict[str, str]:
@@ -97,8 +103,6 @@ def _write_confounding(out: Writer, cohort: Cohort, samples: pd.DataFrame) -> No
 
 def _summary(design: Design) -> dict[str, Any]:
     return {
-        "samples": len(design.samples),
-        "patients": design.samples["patient"].nunique(),
         "visits": list(design.visits),
         "baseline": design.baseline,
         "conditions": list(design.conditions),

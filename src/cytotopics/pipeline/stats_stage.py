@@ -1,12 +1,18 @@
 """The stats stage: test topics, clusters, ratios and populations against time and the outcomes."""
 
+from dataclasses import replace
 from functools import partial
 
 from cytotopics.features import FeatureSet, count_features, topic_features
 from cytotopics.notices import notice
 from cytotopics.pipeline.inputs import Context
 from cytotopics.pipeline.ratios import Ratios, ratios_by_panel, resolve_ratios
-from cytotopics.pipeline.tested_populations import READS, cell_types, population_sets
+from cytotopics.pipeline.tested_populations import (
+    READS,
+    cell_types,
+    counted_samples,
+    population_sets,
+)
 from cytotopics.populations import in_panel
 from cytotopics.runner import fingerprints
 from cytotopics.runner.cache import Stage
@@ -24,7 +30,8 @@ from cytotopics.wording.explanations import explain, in_words
 
 def stage(context: Context) -> Stage:
     so_far, inputs = context.so_far, context.inputs
-    design = inputs.cohort.design.of(so_far.table("counts")["sample"])
+    design = inputs.cohort.design
+    design = design.of(design.samples.index.intersection(counted_samples(so_far), sort=False))
     earlier = so_far.fingerprint(
         "clusters",
         "counts",
@@ -101,4 +108,9 @@ def _of_tubes(context: Context, asked: Ratios, out: Writer) -> tuple[list[Featur
         if both := [x for x in terms if fold(x) in map(fold, named)]:
             out.notices.append(notice("ratio_of_types", name=name, types=both))
     features = count_features(clusters.counts, ratios, types and types.counts)
-    return [*features, *population_sets(context.inputs, context.so_far)], ratios
+    known = context.inputs.cohort.design.samples.index  # a batch control may have been gated
+    sets = population_sets(context.inputs, context.so_far)
+    return [
+        *features,
+        *(replace(x, values=x.values[x.values.index.isin(known)]) for x in sets),
+    ], ratios

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from cytotopics.cells.min_cells import TOO_FEW
 from cytotopics.cells.panel.channels import role
 from cytotopics.cells.panel.matching import Panel
 from cytotopics.cells.plan import Plan
@@ -33,16 +34,17 @@ def population_sets(inputs: Inputs, so_far: Stored) -> Iterator[FeatureSet]:
     clusters = so_far.clusters().counts
     types = cell_types(so_far)
     if types:
-        broadest = [name for name, parent in types.parents.items() if parent is None]
-        typed = types.counts[broadest].sum(axis=1)
-        yield from population_features.shares_of_parent("cell_type", types, typed)
+        every = so_far.table("cell_types").query("parent == @ROOT").groupby("sample")["count"].sum()
+        yield from population_features.shares_of_parent("cell_type", types, every)
     if inputs.plan and so_far.record["summary"]["preprocess"].get("gating"):
         events = so_far.detail("sample_preprocess").set_index("sample")["events_after_qc"]
         gates, tested = _tree(so_far, "gates", "gate"), _stained_gates(so_far, inputs.plan.panel)
         yield from population_features.shares_of_parent("gate", gates, events, tested)
     if (concentration := inputs.cohort.concentration) is not None:
         counts = clusters if types is None else _distinct(types.counts.join(clusters), "first")
-        cells, named = clusters.sum(axis=1), types.parents if types else ()
+        cells, named = clusters.sum(axis=1).reindex(counts.index), types.parents if types else ()
+        if types and (going := so_far.record["summary"]["cluster"]["types"]["population"]):
+            cells = cells.fillna(types.counts[going])
         yield from population_features.absolute_counts(counts, cells, concentration, named)
     if inputs.plan and so_far.has("marker_levels"):
         step = so_far.model("types", TypeCells)
@@ -57,6 +59,19 @@ def population_sets(inputs: Inputs, so_far: Stored) -> Iterator[FeatureSet]:
             )
 
 
+def counted_samples(so_far: Stored) -> list[str]:
+    """Those whose populations are tested. To have too few cells of one may be the result."""
+    if so_far.panels:
+        return sorted({x for name in so_far.panels for x in counted_samples(so_far.of_panel(name))})
+    found = {*so_far.table("counts")["sample"]} if so_far.has("counts") else set()
+    if so_far.has("cell_types"):
+        found.update(so_far.table("cell_types")["sample"])
+    if found and so_far.record["summary"].get("preprocess", {}).get("gating"):
+        tubes = so_far.detail("sample_preprocess")
+        found.update(tubes["sample"][tubes["reason"].str.contains(TOO_FEW)])
+    return sorted(found)
+
+
 def cell_types(so_far: Stored) -> Populations | None:
     """Without the unassigned cells, which are as likely debris as a population."""
     if not so_far.has("cell_types"):
@@ -67,11 +82,10 @@ def cell_types(so_far: Stored) -> Populations | None:
 
 
 def _tree(so_far: Stored, table: str, name: str) -> Populations:
-    """Of the samples that were counted to the end."""
     rows = so_far.table(table)
     parents = {k: None if v == ROOT else v for k, v in zip(rows[name], rows["parent"], strict=True)}
     counts = rows.pivot(index="sample", columns=name, values="count")
-    counts = counts.reindex(index=so_far.table("counts")["sample"], columns=list(parents))
+    counts = counts.loc[counts.index.isin(counted_samples(so_far)), list(parents)]
     return Populations(counts.rename_axis(columns=None), parents=parents)
 
 

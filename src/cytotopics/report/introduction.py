@@ -31,6 +31,9 @@ def cohort(run: RunData) -> Iterator[str]:
         yield f"It sets aside {counted(controls, 'batch control')}."
     if left_out := int((~samples["included"]).sum()) - controls:
         yield f"It leaves out {counted(left_out, 'other sample')}."
+    if "populations_tested" in samples:
+        few = int((samples["populations_tested"] & ~samples["included"]).sum())
+        yield f"The tests of cell types and gates keep {few:,} that had too few cells to cluster."
     yield from map(_clusters, run.by_panel)
     stats = run.summary["stats"]
     if stats["repeated_tubes"]:
@@ -91,6 +94,9 @@ def topics(run: RunData) -> Iterator[dict[str, Any]]:
             "description": topic["name"],
             "colour": run.legend.topic_colour(topic["topic"]),
             "share": f"{percent(topic['share'])} of {share_of(run)}",
-            "largest": [(percent(x), name(c)) for c, x in largest.items()],
+            "largest": [
+                (percent(x) + " of its panel" * bool(run.results.panels), name(c))
+                for c, x in largest.items()
+            ],
             "enriched": [(f"{number(x, 2)}×", name(c)) for c, x in enriched.items() if x > 1.05],
         }

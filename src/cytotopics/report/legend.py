@@ -60,7 +60,7 @@ class Legend:
         self.groups = in_order(_pairs(results, "patient_groups", "patient", "group").values())
         samples = results.table("samples").fillna({"batch": ""})
         kept = (
-            samples[samples["included"]]
+            samples[samples.get("populations_tested", samples["included"])]
             .reindex(columns=["time", "condition"], fill_value="")
             .fillna("")
         )

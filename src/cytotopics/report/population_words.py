@@ -15,7 +15,7 @@ def cells_of(run: RunData, kind: str, population: str) -> str:
     if kind != "cell_type" and population in run.legend.clusters:
         return f"the cluster {quoted(run.legend.cluster_name(population))}"
     if not population:
-        return "all typed cells"
+        return "all cells"
     return population + (
         "s" if population.endswith(_NOUNS) else "" if population.endswith("cells") else " cells"
     )
@@ -50,4 +50,4 @@ def axis_name(run: RunData, row: pd.Series) -> str:
         return "Cells per µL"
     if is_median(row):
         return f"Median ({scale_name(run, row['marker'])})"
-    return f"% of {row['parent'] or ('events' if row['kind'] == 'gate' else 'typed cells')}"
+    return f"% of {row['parent'] or ('events' if row['kind'] == 'gate' else 'all cells')}"

@@ -24,7 +24,7 @@ _SCALES = {
     ),
     ("cell_type", "odds"): (
         "Cell types were tested as log odds within their parent type, the broadest within all "
-        "typed cells."
+        "cells."
     ),
     ("gate", "odds"): "Gates on stained markers were tested as log odds within their parent gate.",
     ("absolute", "number"): (

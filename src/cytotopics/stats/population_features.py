@@ -11,7 +11,7 @@ from cytotopics.populations import Populations
 from cytotopics.stats.primary.scales import FEWEST_IN_PARENT
 
 ALL_CELLS = "all cells"
-FEW_POSITIVE = 10  # percent
+FEW_POSITIVE = 50  # percent
 EVEN_STAINING = 1.2  # the brightest sample over the dimmest
 
 
@@ -54,7 +54,7 @@ def marker_levels(levels: pd.DataFrame, lineages: Mapping[str, str] = {}) -> Ite
     """From the rows of marker_levels.csv, with the `spread` of the cells about each median.
 
     A `median` or `percent_positive` that is empty in all samples is no feature. Nor is the median
-    of a marker that few cells of any sample have, which is that of the background.
+    of a marker that most cells of every sample lack, which is that of the background.
     """
     if levels.empty:
         return

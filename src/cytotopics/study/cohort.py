@@ -43,6 +43,7 @@ class Cohort:
     controls: dict[str, str]  # each batch control's batch, even if it is left out
     concentration: pd.Series | None = None  # cells per µL, of the samples for which it is known
     panels: dict[str, "Cohort"] = field(default_factory=dict)
+    all_panels: tuple[str, ...] = ()  # even those that `where` leaves out
 
 
 def read_cohort(study: Study, problems: Problems) -> Cohort:
@@ -140,7 +141,7 @@ def read_cohort(study: Study, problems: Problems) -> Cohort:
             f"No table has counts for {listing(bare)}. Spell the IDs alike in all tables, or leave "
             "the samples out with `exclude`."
         )
-    return replace(cohort, panels=panels)
+    return replace(cohort, panels=panels, all_panels=samples.all_panels)
 
 
 def _of_panel(study: Study, cohort: Cohort, samples: SampleTable) -> Cohort:
@@ -157,7 +158,7 @@ def _of_panel(study: Study, cohort: Cohort, samples: SampleTable) -> Cohort:
     rows = cohort.samples.loc[present].assign(**own.set_axis(ids))
     design = cohort.design.of(present.intersection(cohort.design.samples.index))
     concentration = None
-    if column := study.samples.concentration:
+    if (column := study.samples.concentration) and _is_given(samples, column):
         each_alone = samples.ids.index.to_series()
         concentration = read_concentration(samples, column, each_alone, warnings)
     sources = [study.counts.table] if study.counts else []
@@ -172,6 +173,12 @@ def _of_panel(study: Study, cohort: Cohort, samples: SampleTable) -> Cohort:
         inputs=tuple(path for path in sources if isinstance(path, Path)),
         warnings=_distinct(warnings),
     )
+
+
+def _is_given(samples: SampleTable, name: str) -> bool:
+    """Cells may be counted in one panel's tubes alone. A column with no number is refused."""
+    column = samples.whole.require(name)
+    return samples.kept.numbers(column).notna().any() or samples.whole.numbers(column).isna().all()
 
 
 def _with_controls(samples: SampleTable) -> tuple[pd.Series, SampleTable]:

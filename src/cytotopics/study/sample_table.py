@@ -37,6 +37,7 @@ class SampleTable:
     left_out: dict[str, str]
     controls: pd.Series
     panels: dict[str, "SampleTable"] = field(default_factory=dict)
+    all_panels: tuple[str, ...] = ()  # even those that `where` leaves out
 
 
 def read_sample_table(study: Study, problems: Problems, warnings: list[Notice]) -> SampleTable:
@@ -92,7 +93,8 @@ def read_sample_table(study: Study, problems: Problems, warnings: list[Notice]) 
         )
     rows = rows.only(~ids.index.isin(kept.index[kept.duplicated()]))
     specimens = one_row_each(whole, kept, panels, study, columns, problems)
-    return replace(_keep(specimens, columns, rows, study, problems, warnings), panels=tubes)
+    found = _keep(specimens, columns, rows, study, problems, warnings)
+    return replace(found, panels=tubes, all_panels=tuple(panels.unique()))
 
 
 class _Rows(NamedTuple):
@@ -211,6 +213,10 @@ def _reasons_to_leave_out(
         with problems.catch("[samples] where"):
             column = table.require(name)
             values = table.frame[column]
+            if settings.panel:  # it may stand on one of a specimen's rows
+                values = values.mask(
+                    values == "", values.mask(values == "").groupby(ids).transform("first")
+                ).fillna("")
             found = {value: same_level(value, values.unique()) for value in wanted}
             if unknown := [value for value in wanted if not found[value]]:
                 raise InputError(

@@ -127,3 +127,30 @@ def test_bad_input_is_named(stained):
         CellTyper().fit(cells.assign(CD3=np.nan))
     with pytest.raises(InputError, match="lack the markers 'CD4'"):
         CellTyper().fit(cells).predict(cells.drop(columns="CD4"))
+
+
+MOUSE = {"T": (0.4, 1, "CD45 CD3 CD4"), "monocyte": (0.1, 2.2, "CD45 CD11b Ly6C")}
+
+
+@pytest.mark.parametrize(
+    ("panel", "scatter", "markers", "expected"),
+    [
+        ("CD45 CD3 CD4 CD8", 6, "", "unassigned"),  # tumour cells
+        ("CD3 CD4 CD8", 2.2, "CD3:0.1 CD4", "CD4 T"),  # blasts that have turned CD3 down
+        ("CD3 CD19 CD27 CD38 IgD", 1.3, "CD19:0.5 CD27:4 CD38:4", "plasmablast"),
+        ("CD3 CD19 CD20 CD10", 0.9, "CD19 CD10", "B precursor"),
+        ("CD45 CD3 CD11b Ly6C", 5, "CD45 CD11b Ly6C:0.1", "neutrophil"),
+        ("CD45 CD3 CD11b Ly6C Ly6G", 1, "CD45 CD11b:0.3", "unassigned"),  # NK cells
+        ("CD45 CD3 CD11b CD11c Siglec-F", 5, "CD45 CD11c Siglec-F", "macrophage"),
+    ],
+)
+def test_a_look_alike_does_not_take_the_commoner_type(
+    stained, blood, panel, scatter, markers, expected
+):
+    b_cells = {
+        "B": (0.06, 0.9, "CD45 CD19 CD20 IgD CD38:0.1"),
+        "memory": (0.03, 1, "CD45 CD19 CD20 CD27:0.3"),
+    }
+    others = MOUSE | {"granulocyte": (0.1, 5, "CD45 CD11b Ly6G")} if "CD11b" in panel else blood
+    cells, truth = stained(panel, others | b_cells | {"odd": (0.03, scatter, markers)}, 5000)
+    assert np.mean(CellTyper().fit_predict(cells)[truth == "odd"] == expected) > 0.8

@@ -126,3 +126,25 @@ def test_markers_that_only_spread_about_a_raised_background_give_no_types(clinic
     kinds["apart"] = 30, 1, "CD3:0.05 CD4:0.05 CD8:0.05 CD19:0.05 HLA-DR:0.05 CCR7"
     clinic.tube("a", panel=f"{markers} CCR7", kinds=kinds, cells=4000)
     assert "cell_types" not in clinic.run().tables
+
+
+def test_a_depleted_population_is_a_finding_though_its_samples_are_not_clustered(clinic, blood):
+    depleted = blood | {"B": (0.004, *blood["B"][1:])}
+    for patient in "abcde":
+        clinic.tube(f"{patient}_pre", panel="CD19 IgD CD27")
+        clinic.tube(f"{patient}_post", panel="CD19 IgD CD27", kinds=depleted)
+    table = pd.DataFrame(clinic.rows.values()).iloc[:, :2].set_axis(["sample", "file"], axis=1)
+    table[["patient", "time"]] = table["sample"].str.split("_", expand=True)
+    study = cytotopics.Study(
+        samples={"table": table},
+        preprocess={"cleanup": False, "population": "B", "min_cells": 50},
+        cluster={"method": "kmeans", "n_clusters": 3},
+        topics={"k": 2, "bootstrap": 0},
+    )
+    results = cytotopics.run(study, clinic.folder / "out", quiet=True)
+    assert len(results.counts) == 5
+    row = results.tests.query("primary and kind == 'cell_type' and feature == 'B'").iloc[0]
+    shares = results.cell_types.query("cell_type == 'B'")["percent_of_parent"]
+    assert (row["n"], row["direction"]) == (5, "lower") and row["q_primary"] < 0.01
+    assert 100 * row["median_reference"] == pytest.approx(shares.nlargest(5).median())
+    assert "share of B cells among all cells fell" in results.report.read_text(encoding="utf-8")

@@ -59,6 +59,7 @@ def test_every_type_that_the_reference_data_spells_is_built_in(data):
         ("CD3 CD4 CD8", "human"),
         ("CD3 CD4 CD44 CD62L", "mouse"),
         ("CD3 CD44 CD45RA", "human"),
+        ("CD3 CD44 CD14", "human"),
         ("CD11b Ly6C CD19", "mouse"),
     ],
 )

@@ -17,7 +17,7 @@ from cytotopics.cells.types.typer import FEWEST_FOR_SCATTER, LYMPHOCYTES, usual_
 STRENGTHS = {
     "+": (0.45, 0.1, 0.4),
     "hi": (0.85, 0.5, 0.7),
-    "-": (0.25, 0.85, 0.5),
+    "-": (0.25, 0.85, 0.4),
     "lo": (0.7, 1.0, 0.8),
 }
 # Side scatter, as the log of its ratio to the lymphocytes'.

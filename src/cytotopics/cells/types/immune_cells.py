@@ -25,15 +25,16 @@ class Broad(NamedTuple):
 
 # A cell that has one of these where it should not is of another type. With the next, it may be.
 EXCLUSIVE = """CD3 TCRab TCRb TCRgd Va2 CD19 CD20 CD14 CD15 CD66 CD66b CD34 CD235a CD303 Siglec-8
-NK1.1 NKp46 Ly6G Siglec-F Siglec-H Ter119"""
+NK1.1 NKp46 Ly6G Siglec-F Siglec-H Ter119 EpCAM"""
 TELLING = """CD2 CD4 CD5 CD7 CD8 CD56 CD16 CD94 CD22 IgD IgM HLA-DR CD11b CD11c CD33 CD64 CD123 CD1c
 CD141 CLEC9A CD138 B220 MHC-II CD49b CD115 Ly6C Gr-1 F4/80 CD117"""
 
 _TCR = "TCRab TCRb TCRgd Va2"
 _T = "CD3+; TCRab+; TCRb+; TCRgd+; Va2+; CD4hi; CD8hi"
 _NK = "CD2 CD8 CD16 CD94 CD11b CD11c CD33 NKp46 CD117"
-_MONOCYTE = "CD45+ (CD45hi) (CD33+) (CD11c+) (CD4+) (CD15lo) SSCmid"
-_MYELOID = "CD14+; CD33+; CD64+; CD11c+ HLA-DR+; HLA-DR+ SSCmid; CD4+ SSCmid; CD45+ CD3- SSCmid"
+_MONOCYTE = "CD45+ (CD45hi) (CD33+) (CD11c+) (CD4+) (CD4lo) (CD15lo) SSCmid"
+_MYELOID = """CD14+; CD33+; CD64+; CD11c+ HLA-DR+; HLA-DR+ (CD3-) SSCmid; CD4+ (CD3-) SSCmid;
+CD45+ CD3- SSCmid"""
 
 BROAD = {
     "human": (
@@ -47,7 +48,7 @@ BROAD = {
         Broad(
             "neutrophil",
             "CD15 CD66 CD66b",
-            "CD15+; CD66+; CD66b+; SSChi; CD16hi SSCmid",
+            "CD15+; CD66+; CD66b+; SSChi (CD45+); CD16hi SSCmid",
             "CD66b+|CD15+|CD66+ (CD45+) (CD16+) (CD11b+) (CD14lo) SSChi",
             "CD15 CD66 CD33 CD11c CD64",
         ),
@@ -84,7 +85,7 @@ BROAD = {
         Broad(
             "eosinophil",
             "Siglec-8",
-            "Siglec-8+; CD16- SSCtop; CD16- CD66b+; CD16- CD15+",
+            "Siglec-8+; CD16- SSCtop (CD45+); CD16- CD66b+; CD16- CD15+",
             "Siglec-8+ (CD45+) CD16- (CD11b+) (CD33lo) SSCtop",
             "CD15 CD66 CD66b CD11c CD123",
         ),
@@ -138,8 +139,8 @@ BROAD = {
         Broad(
             "monocyte",
             "CD115 Ly6C",
-            "CD115+; CD11b+ Ly6C+; CD11b+ Ly6G-; CD11b+ Gr-1lo",
-            "CD11b+ CD45+ (CD115+)",
+            "CD115+; CD11b+ Ly6C+; CD11b+ Ly6G- (SSCmid); CD11b+ Gr-1lo (SSCmid)",
+            "CD11b+ CD45+ (CD115+) SSCmid",
             "Ly6C Gr-1 F4/80 CD11c CD14 CD16 CD64",
         ),
         Broad(
@@ -157,11 +158,18 @@ BROAD = {
             "CD4 CD8 CD11b F4/80 CD117 CLEC9A",
         ),
         Broad("macrophage", "F4/80", "F4/80hi", "F4/80hi CD45+", "CD11b CD11c CD64 MHC-II CD115"),
+        Broad(  # of the alveoli
+            "macrophage",
+            "F4/80",
+            "Siglec-F+ CD11c+ CD11b-",
+            "Siglec-F+ CD11c+ CD45+ CD11b-",
+            "F4/80 CD64 MHC-II",
+        ),
         Broad(
             "eosinophil",
             "Siglec-F",
             "Siglec-F+",
-            "Siglec-F+ CD45+ (CD11b+)",
+            "Siglec-F+ CD45+ CD11b+",
             "F4/80 Ly6C Gr-1 CD11c",
         ),
         Broad(
@@ -210,7 +218,8 @@ Tfh, CD4 T, CXCR5+ (CD45RA-|CD45RO+)
 {_HUMAN_MEMORY.format("CD4", "; CD45RA+|CD45RO-")}
 {_HUMAN_MEMORY.format("CD8", "")}
 B precursor, B, CD34+
-plasmablast, B, CD38hi CD27+ CD20- (IgD-); CD138+
+B precursor, B, CD10+ CD20-
+plasmablast, B, CD38hi CD27+ CD20- (IgD-); CD38hi CD27hi (IgD-); CD138+
 B naive, B, IgD+ CD27-; CD27-
 B unswitched memory, B, IgD+ CD27+
 B switched memory, B, IgD- CD27+
@@ -238,7 +247,7 @@ B germinal centre, B, GL7+ CD95+
 B marginal zone, B, CD21hi CD23-
 B follicular, B, CD23+ CD21+
 classical monocyte, monocyte, Ly6Chi
-non-classical monocyte, monocyte, Ly6Clo
+non-classical monocyte, monocyte, Ly6Clo CD115+; Ly6Clo
 cDC1, cDC, XCR1+|CD8+|CD103+
 cDC2, cDC, CD172a+|CD11b+
 """,
@@ -254,6 +263,8 @@ OWN_MARKERS = {
     "mouse": """B220 MHC-II NK1.1 TCRb Va2 Ly6C Ly6G Gr-1 F4/80 Siglec-F Siglec-H Ter119 Sca-1
     CD45.1 CD45.2 CD90.1 CD90.2 GL7""",
 }
+# And those that say less: memory is read from CD44 only in the mouse.
+LIKELY_MARKERS = {"human": "CD14 CD16 CD20 CD123", "mouse": "CD44"}
 
 # Cell Ontology numbers. A type that has none goes by its parent's.
 _NUMBERS = """

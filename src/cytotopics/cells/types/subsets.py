@@ -81,11 +81,12 @@ class Divider:
                 for group in groups:
                     self._add(group, [], inferred=False)
                 self._add(subset, signs, inferred=not read(subset.phenotypes[0]))
-                made.append(Division(among=code, into=len(self.types) - 1, bounds=bounds))
+                into = [each.name for each in self.types].index(subset.name)
+                made.append(Division(among=code, into=into, bounds=bounds))
         divide(self.cells, self.codes, tuple(made))
         self.divisions += made
-        for each in made:
-            self._divide(each.into, markers, contrasts)
+        for into in dict.fromkeys(each.into for each in made):
+            self._divide(into, markers, contrasts)
 
     def _add(self, subset: Subset, signs: list[Sign], inferred: bool) -> None:
         by_name = {each.name: each for each in self.types}

@@ -107,9 +107,15 @@ def choose_types(
 
 
 def guess_species(markers: Collection[str]) -> Species:
-    """By the antibodies that only one has. Memory is read from CD44 only in the mouse."""
-    human, mouse = (len(set(x.split()) & set(markers)) for x in immune_cells.OWN_MARKERS.values())
-    return "mouse" if mouse + ("CD44" in markers) / 2 > human else "human"
+    """By the antibodies that only one has, and then by those that one has more often."""
+    human, mouse = (
+        [
+            len(set(of[species].split()) & set(markers))
+            for of in (immune_cells.OWN_MARKERS, immune_cells.LIKELY_MARKERS)
+        ]
+        for species in ("human", "mouse")
+    )
+    return "mouse" if mouse > human else "human"
 
 
 def read_own_types(source: TableSource, species: Species) -> tuple[OwnType, ...]:
