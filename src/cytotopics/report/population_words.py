@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from cytotopics.populations import PANEL_MARK
 from cytotopics.report.run_data import RunData
 from cytotopics.wording.words import quoted
 
@@ -10,6 +11,8 @@ _NOUNS = ("cyte", "phil", "blast", "phage", "cell", "progenitor", "precursor", "
 
 def cells_of(run: RunData, kind: str, population: str) -> str:
     """Such as "B cells", "monocytes" or "the gate “CD3”"."""
+    if population not in run.legend.clusters and run.results.panels:
+        population = population.partition(PANEL_MARK)[2]
     if kind == "gate":
         return f"the gate {quoted(population)}" if population else "all events"
     if kind != "cell_type" and population in run.legend.clusters:
@@ -23,6 +26,11 @@ def cells_of(run: RunData, kind: str, population: str) -> str:
 
 def measure_of(run: RunData, row: pd.Series) -> str:
     """Such as "level of pS6 in B cells"."""
+    panel = row["population"].partition(PANEL_MARK)[0] if run.results.panels else ""
+    return _measure_of(run, row) + f" (panel {panel})" * bool(panel)
+
+
+def _measure_of(run: RunData, row: pd.Series) -> str:
     own, parent = (cells_of(run, row["kind"], row[name]) for name in ("population", "parent"))
     if row["kind"] == "absolute":
         return f"absolute count of {own}"

@@ -29,6 +29,7 @@ MOST_GROUPS = 250
 CELLS_IN_GROUP = 20
 FEWEST_CELLS = 50
 FEWEST_OF_TYPE = 8
+RAREST_INFERRED = 0.003  # of the cells; fewer are as likely the tail of another type
 GATED = 0.8
 IMAGINED = 0.1  # cells for each real one that the classifier is taught
 
@@ -65,7 +66,11 @@ def fit_typer(
     names = np.array([*(look.name for look in looks), UNASSIGNED])
     found = pd.Series(names[broad_types.best_looks(groups, looks, narrow)][homes])
     sizes = found.value_counts()
-    present = [n for n in table.parents if sizes.get(n, 0) >= FEWEST_OF_TYPE]
+    known = {look.name for look in looks if not broad_types.is_inferred(look, narrow)}
+    least = max(FEWEST_OF_TYPE, RAREST_INFERRED * len(cells))
+    present = [
+        n for n in table.parents if sizes.get(n, 0) >= (FEWEST_OF_TYPE if n in known else least)
+    ]
     if not present:
         return None
     present.sort(key=lambda name: name != "T")
