@@ -153,7 +153,7 @@ def test_a_finding_names_the_cluster_of_one_batch_that_it_rests_on(tmp_path, rng
     run = RunData(results._stored)
     resting = {
         row["feature"]
-        for _, row in run["tests"].iterrows()
+        for _, row in run.tests.iterrows()
         if any("lives in batch" in text for text in caveats(run, row))
     }
     shares = results.topic_clusters.query("cluster == 'odd'").set_index("topic")

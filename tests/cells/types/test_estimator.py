@@ -154,3 +154,11 @@ def test_a_look_alike_does_not_take_the_commoner_type(
     others = MOUSE | {"granulocyte": (0.1, 5, "CD45 CD11b Ly6G")} if "CD11b" in panel else blood
     cells, truth = stained(panel, others | b_cells | {"odd": (0.03, scatter, markers)}, 5000)
     assert np.mean(CellTyper().fit_predict(cells)[truth == "odd"] == expected) > 0.8
+
+
+def test_the_tail_of_the_monocytes_is_no_granulocyte(stained, blood):
+    kinds = {k: v for k, v in blood.items() if k != "neutrophil"}
+    cells, truth = stained("CD3 CD4 CD8", kinds | {"monocyte": (0.2, 3.7, "CD4:0.2")})
+    labels = CellTyper().fit_predict(cells)
+    assert "neutrophil" not in labels
+    assert np.mean(labels[truth == "monocyte"] == "monocyte") > 0.9

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from cytotopics.cells.arrays import Doubles, Flags, Indices
+from cytotopics.cells.cleanup.peaks import peaks_of
 from cytotopics.cells.types.columns import Columns
 from cytotopics.cells.types.contrast import Contrast
 from cytotopics.cells.types.phenotype import SIDE_SCATTER, Sign
@@ -22,6 +23,7 @@ STRENGTHS = {
 }
 # Side scatter, as the log of its ratio to the lymphocytes'.
 SCATTERS = {"lo": (-np.inf, 0.45), "mid": (0.5, 1.4), "hi": (1.3, np.inf)}
+BEYOND_MONOCYTES = 2.0
 ABOVE_NEUTROPHILS = 0.15
 GLOW = 0.7  # how background grows with that log: large cells fluoresce, and bind antibodies
 
@@ -45,6 +47,7 @@ class Groups:
     scatter: Doubles
     contrasts: Sequence[Contrast]
     lymphocytes: float | None = None
+    granular: float = SCATTERS["mid"][1]  # the ratio from which scatter alone shows a granulocyte
     neutrophils: float | None = None
     backgrounds: Mapping[str, Doubles] = field(default_factory=dict)
 
@@ -59,6 +62,8 @@ class Groups:
         """How far each group lies outside that level."""
         assert self.lymphocytes is not None
         low, high = SCATTERS.get(level, SCATTERS["hi"])
+        if level != "lo":
+            low, high = (low, self.granular) if level == "mid" else (min(low, self.granular), high)
         if level == "top" and self.neutrophils is not None:
             low = self.neutrophils - self.lymphocytes + ABOVE_NEUTROPHILS
         ratio = self.scatter - self.lymphocytes
@@ -121,10 +126,18 @@ def with_landmarks(
         return scatter[(np.isin(costs.argmin(axis=1), wanted) & (costs.min(axis=1) < 0.5))[homes]]
 
     if len(found := scatter_of(LYMPHOCYTES)) >= FEWEST_FOR_SCATTER:
-        groups = replace(groups, lymphocytes=usual_scatter(found))
+        lymphocytes = usual_scatter(found)
+        groups = replace(groups, lymphocytes=lymphocytes, granular=_granular(scatter - lymphocytes))
         if len(found := scatter_of(["neutrophil"])) >= FEWEST_FOR_SCATTER:
             groups = replace(groups, neutrophils=float(np.median(found)))
     return groups
+
+
+def _granular(ratios: Doubles) -> float:
+    """The valley below the granulocytes. Without their peak, high scatter is monocytes' tail."""
+    (low, high), peaks = SCATTERS["mid"], peaks_of(ratios, 0.08)
+    starts = (peak.start for peak in peaks if peak.at > high and peak.share >= 0.003)
+    return float(np.clip(next(starts, np.inf), (low + high) / 2 + 0.2, BEYOND_MONOCYTES))
 
 
 def with_backgrounds(
@@ -175,7 +188,10 @@ def _costs(groups: Groups, looks: Sequence[Look], columns: Columns) -> Doubles:
 
     def shown(sign: Sign) -> Flags:
         if sign.marker == SIDE_SCATTER:
-            return groups.off_scatter(sign.level) == 0
+            is_tail = groups.off_scatter("mid") == 0
+            return (groups.off_scatter(sign.level) == 0) & ~(
+                is_tail & (sign.level in ("hi", "top"))
+            )
         if sign.level == "±":
             return np.ones(len(groups.heights), bool)
         return groups.shows(markers[sign.marker], sign.level)

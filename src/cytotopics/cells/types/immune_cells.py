@@ -32,6 +32,7 @@ CD141 CLEC9A CD138 B220 MHC-II CD49b CD115 Ly6C Gr-1 F4/80 CD117"""
 _TCR = "TCRab TCRb TCRgd Va2"
 _T = "CD3+; TCRab+; TCRb+; TCRgd+; Va2+; CD4hi; CD8hi"
 _NK = "CD2 CD8 CD16 CD94 CD11b CD11c CD33 NKp46 CD117"
+_NEUTROPHIL = "CD66b+|CD15+|CD66+ (CD16+) (CD11b+) (CD14lo) SSChi"
 _MONOCYTE = "CD45+ (CD45hi) (CD33+) (CD11c+) (CD4+) (CD4lo) (CD15lo) SSCmid"
 _MYELOID = """CD14+; CD33+; CD64+; CD11c+ HLA-DR+; HLA-DR+ (CD3-) SSCmid; CD4+ (CD3-) SSCmid;
 CD45+ CD3- SSCmid"""
@@ -48,8 +49,15 @@ BROAD = {
         Broad(
             "neutrophil",
             "CD15 CD66 CD66b",
-            "CD15+; CD66+; CD66b+; SSChi (CD45+); CD16hi SSCmid",
-            "CD66b+|CD15+|CD66+ (CD45+) (CD16+) (CD11b+) (CD14lo) SSChi",
+            "CD15+; CD66+; CD66b+; CD16hi SSCmid",
+            f"(CD45+) {_NEUTROPHIL}",  # it may be too dim to tell from negative
+            "CD15 CD66 CD33 CD11c CD64",
+        ),
+        Broad(
+            "neutrophil",
+            "CD15 CD66 CD66b",
+            "SSChi",
+            f"CD45+ {_NEUTROPHIL}",
             "CD15 CD66 CD33 CD11c CD64",
         ),
         Broad(
