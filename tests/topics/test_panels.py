@@ -6,7 +6,7 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 from cytotopics.errors import InputError
-from cytotopics.simulate.counts import planted_panels
+from cytotopics.simulate.counts import planted_counts, planted_panels
 from cytotopics.topics import FrozenTopics, TopicModel, analyse_topics, stratify
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -155,3 +155,16 @@ def test_refusals(cohort):
         model.fit(lost(counts, "B"))
     with pytest.raises(InputError, match="No specimen has a tube of 'C' and also one of"):
         model.fit(pd.concat([lost(counts[:9], "C"), lost(counts[9:], "A", "B")]))
+
+
+def test_cells_that_two_panels_both_see_make_no_further_topics():
+    planted, rng = planted_counts(3, patients=30, stray=0.25, seed=1), np.random.default_rng(1)
+    shares = planted.counts.div(planted.counts.sum(axis=1), axis=0)
+    tubes = (
+        pd.DataFrame(rng.multinomial(20_000, shares), shares.index, f"{panel}:" + shares.columns)
+        for panel in "ab"
+    )
+    counts = pd.concat(tubes, axis=1)
+    panels = {cluster: cluster[0] for cluster in counts}
+    found = analyse_topics(counts, planted.patients, {}, panels=panels, bootstrap=0, max_k=5)
+    assert found.diagnostics["k"] == 3

@@ -16,6 +16,7 @@ from cytotopics.topics.panels import panel_sums
 FLIPS = 199
 RARE = 1 / 4  # of the average cluster
 NOISY = 2  # times the median cluster's variance
+TWINS = 0.6  # the correlation of two panels' clusters, beyond the topics
 FILLS = 20  # rounds of filling in missing tubes
 
 
@@ -56,12 +57,32 @@ def scatter_p(
     residual, unexplained = (
         _beyond_tubes(table, known, tubes > 0, panel) if panel.any() else _beyond(table, known)
     )
-    observed = _leading_share(residual)
+    observed, twins = _leading_share(residual), _twins(residual, depths > 0, panel)
     as_large = 0
     for _ in range(FLIPS):
         signs = rng.integers(2, size=(patients.max() + 1, table.shape[1])) * 2.0 - 1
-        as_large += _leading_share(unexplained(residual * signs[patients])) >= observed - 1e-9
+        as_large += (
+            _leading_share(unexplained(residual * signs[patients][:, twins])) >= observed - 1e-9
+        )
     return (as_large + 1) / (FLIPS + 1)
+
+
+def _twins(residual: Floats, seen: np.ndarray, panel: Indices) -> Indices:
+    """For each cluster, the one whose signs it takes.
+
+    One population that is seen in several tubes has the same scatter in each, and is no topic.
+    """
+    twins = np.arange(len(panel))
+    if not panel.any():
+        return twins
+    squares = (residual**2).T @ seen  # of the row's cluster, where the column's is seen too
+    alike = np.triu(residual.T @ residual / np.sqrt(np.maximum(squares * squares.T, 1e-300)))
+    pairs = np.argwhere((alike > TWINS) & (panel[:, None] != panel))
+    for one, other in pairs[np.argsort(-alike[*pairs.T], kind="stable")]:
+        first, second = twins == twins[one], twins == twins[other]
+        if not np.isin(panel[first], panel[second]).any():
+            twins[second] = twins[one]
+    return twins
 
 
 def _beyond(table: Floats, rank: int) -> tuple[Floats, Callable[[Floats], Floats]]:
