@@ -36,6 +36,7 @@ def test_missing_markers_give_inferred_types(stained):
     assert [found[kind] for kind in ("CD4 naive", "CD8 naive")] == ["CD4 T", "CD8 T"]
     assert all(found[kind] == kind for kind in ("B", "NK", "monocyte", "neutrophil"))
     assert inferred(typer) == {"CD8 T", "B", "NK", "monocyte", "neutrophil"}
+    assert typer.types_.set_index("cell_type").at["neutrophil", "markers"] == "CD45+ SSChi"
 
 
 def test_t_cells_are_inferred_without_cd3_and_dim_cd4_is_no_t_cell(stained):

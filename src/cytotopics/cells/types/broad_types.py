@@ -77,14 +77,26 @@ class Groups:
         doubt = 1 if self.contrasts[column].has_positives else 0.5  # the stain may have failed
         return doubt * np.clip((self.strength(column) - start) / (end - start), 0, 1)
 
-    def shows(self, column: int, level: str) -> Flags:
+    def show(self, signs: Sequence[Sign], columns: Columns) -> Flags:
+        """Which groups are evidence of all these signs."""
+        return np.all([self._shows(columns.markers[m], m, level) for m, level in signs], axis=0)
+
+    def _shows(self, column: int, marker: str, level: str) -> Flags:
         """A marker that no cell is positive for is evidence of nothing."""
+        if marker == SIDE_SCATTER:
+            is_tail = (self.off_scatter("mid") == 0) & (level in ("hi", "top"))
+            return (self.off_scatter(level) == 0) & ~is_tail
+        if level == "±" or not self.contrasts[column].has_positives:
+            return np.full(len(self.heights), level == "±")
         strength, least = self.strength(column), STRENGTHS[level][2]
-        if not self.contrasts[column].has_positives:
-            return np.zeros(len(strength), bool)
         if level in ("-", "lo"):
             return strength <= least
         return (strength >= least) & (self.heights[:, column] > self.contrasts[column].edge)
+
+    def markers(self, columns: Columns) -> dict[str, int]:
+        """Those that can be read: side scatter only once the lymphocytes' is known."""
+        known = self.lymphocytes is not None
+        return {m: at for m, at in columns.markers.items() if known or m != SIDE_SCATTER}
 
 
 def expectations(look: Look, columns: Columns) -> Iterator[tuple[int, str, float]]:
@@ -182,25 +194,12 @@ def best_looks(groups: Groups, looks: Sequence[Look], columns: Columns) -> Indic
 
 def _costs(groups: Groups, looks: Sequence[Look], columns: Columns) -> Doubles:
     """(groups, looks): how much goes against each. It is infinite for one that is ruled out."""
-    markers = dict(columns.markers)
-    if groups.lymphocytes is None:
-        markers.pop(SIDE_SCATTER, None)
-
-    def shown(sign: Sign) -> Flags:
-        if sign.marker == SIDE_SCATTER:
-            is_tail = groups.off_scatter("mid") == 0
-            return (groups.off_scatter(sign.level) == 0) & ~(
-                is_tail & (sign.level in ("hi", "top"))
-            )
-        if sign.level == "±":
-            return np.ones(len(groups.heights), bool)
-        return groups.shows(markers[sign.marker], sign.level)
-
+    markers = groups.markers(columns)
     costs = np.full((len(groups.heights), len(looks)), np.inf)
     for at, look in enumerate(looks):
         if not (evidence := evidence_of(look, markers)):
             continue
-        fits = np.any([np.all(list(map(shown, signs)), axis=0) for signs in evidence], axis=0)
+        fits = np.any([groups.show(signs, columns) for signs in evidence], axis=0)
         against = [w * groups.against(look.name, c, x) for c, x, w in expectations(look, columns)]
         against.append(np.zeros(len(fits)))
         fits &= np.max(against, axis=0) < WORST

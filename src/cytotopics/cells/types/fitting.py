@@ -88,7 +88,10 @@ def fit_typer(
     )
     codes = np.array(broad_codes, np.uint8)[classifier.label(cells[:, read])]
 
-    types = [*NO_TYPES.types, *(_broad_type(n, looks, narrow, groups, table) for n in present)]
+    types = [*NO_TYPES.types]
+    for name in present:
+        own = np.bincount(homes[found == name], minlength=len(medians))
+        types.append(_broad_type([x for x in looks if x.name == name], narrow, groups, own, table))
     if sizes[present].max() >= GATED * len(cells):  # that is why some markers have no negatives
         contrasts = [each._replace(has_negatives=True) for each in contrasts]
     divider = Divider(table, columns, cells, heights, scales, groups.lymphocytes, codes, types)
@@ -169,22 +172,20 @@ def _learn(
 
 
 def _broad_type(
-    name: str, looks: Sequence[Look], columns: Columns, groups: Groups, table: TypeTable
+    looks: Sequence[Look], columns: Columns, groups: Groups, cells: Indices, table: TypeTable
 ) -> CellType:
-    """Its signs are the evidence that its groups show, and the markers that it must lack."""
-    look = next(each for each in looks if each.name == name)
-    markers = {
-        m: at for m, at in columns.markers.items() if groups.lymphocytes or m != SIDE_SCATTER
-    }
-    labels, evidence = (*columns.labels, SIDE_SCATTER), broad_types.evidence_of(look, markers)
+    """From one type's looks, and its `cells` in each group.
+
+    Its signs are its positive markers and, if it is inferred, the evidence that most cells show.
+    """
+    markers, labels = groups.markers(columns), (*columns.labels, SIDE_SCATTER)
+    shown = ((x, signs) for x in looks for signs in broad_types.evidence_of(x, markers))
+    look, evidence = max(shown, key=lambda each: cells @ groups.show(each[1], columns))
     expected = broad_types.expectations(look, columns)
     signs = {labels[at]: level for at, level, _ in expected if level in ("+", "hi")}
-    if broad_types.is_inferred(look, columns):
-        signs |= {labels[markers[m]]: level for m, level in evidence[0] if level != "±"}
+    if inferred := broad_types.is_inferred(look, columns):
+        signs |= {labels[markers[m]]: level for m, level in evidence if level != "±"}
+    ontology = table.ontology.get(look.name, "")
     return CellType(
-        name=name,
-        lineage=name,
-        ontology=table.ontology.get(name, ""),
-        signs=signs,
-        inferred=broad_types.is_inferred(look, columns),
+        name=look.name, lineage=look.name, ontology=ontology, signs=signs, inferred=inferred
     )
