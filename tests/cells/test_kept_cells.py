@@ -6,14 +6,15 @@ import cytotopics
 from cytotopics import InputError
 
 SPILL = np.eye(4) + 0.1 * np.eye(4, k=1)
+LABELS = ["event", "cluster", "lineage", "cell_type"]
 
 
 def test_events_are_the_kept_cells_compensated_and_transformed(lab):
     lab.write('[preprocess]\ntransform = "arcsinh"', 'method = "som"\nmarkers = ["CD4", "CD8"]')
     results = lab.run("cluster")
     events = results.events("002_post")
-    assert list(events) == ["CD8", "CD38", "CD3", "CD4", "event", "cluster"]
-    assert events[["event", "cluster"]].equals(results.cells("002_post"))
+    assert list(events) == ["CD8", "CD38", "CD3", "CD4", *LABELS]
+    assert events[LABELS].equals(results.cells("002_post"))
     raw = cytotopics.read_events(lab.folder / "002_post.fcs").iloc[events["event"], 1:5]
     expected = np.arcsinh(raw.to_numpy(float) @ np.linalg.inv(SPILL) / 150)
     assert np.allclose(events[["CD3", "CD4", "CD8", "CD38"]], expected, atol=1e-3)
@@ -24,13 +25,13 @@ def test_events_of_gated_and_corrected_samples_give_the_clusters_means(small_res
     cells = pd.concat(map(results.events, results.counts["sample"]))
     expected = results.clusters.set_index("cluster").iloc[:, 2:]
     assert np.allclose(
-        cells.groupby("cluster", observed=True).mean()[expected.columns], expected, rtol=1e-4
+        cells.groupby("cluster", observed=True)[expected.columns].mean(), expected, rtol=1e-4
     )
 
 
 def test_events_are_there_before_clustering(lab):
     early = lab.run("preprocess").events("001_pre")
-    assert early.equals(lab.run("cluster").events("001_pre").drop(columns="cluster"))
+    assert early.equals(lab.run("cluster").events("001_pre").drop(columns=LABELS[1:]))
 
 
 def test_markers_named_like_our_columns_keep_columns_of_their_own(lab):

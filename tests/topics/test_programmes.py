@@ -80,6 +80,14 @@ def test_min_abundance_keeps_its_clusters_and_no_others(cohort):
     assert theta_of(analysis)["topic_4"].corr(level, method="spearman") > 0.9
 
 
+def test_a_few_cells_in_each_tube_make_no_topic(cohort):
+    broad = cohort[0]
+    for cells, programmes in (10, 0), (40, 1):
+        share = cells / 4 / broad.counts.sum(axis=1).mean()
+        counts, _ = with_programme(broad.counts, broad.patients, share=share, spread=1, stray=0)
+        assert len(analyse_topics(counts, broad.patients, {}, **QUICK).programmes) == programmes
+
+
 def test_a_set_k_gives_plain_lda_and_warns_unless_alpha_is_set_too(cohort):
     broad, counts, _ = cohort
     for settings, warnings in ({}, 1), ({"alpha": 16.67}, 0):

@@ -25,6 +25,7 @@ from cytotopics.topics.selection import RESAMPLES, STABLE_FROM
 SMALL_TOGETHER = 0.1  # the small clusters are those that hold this share of a panel between them
 MOST_SEARCHED = 300
 FEWEST_CLUSTERS = 3  # two that move together are often one population cut in half
+FEWEST_CELLS = 20  # in the average tube: the usual limit of detection in cytometry
 TOGETHER_FROM = 0.4  # the mean correlation at which clusters are joined
 FOUND_BELOW = 0.01
 SHARED_ERROR = 0.1  # the correlation of any two clusters, from the errors in θ and in tube size
@@ -89,9 +90,10 @@ def find_programmes(
         members, correlation = group
         p = float((by_chance >= _strength(group)).sum() + 1) / (FLIPS + 1)
         stability = float(np.median([_overlap(members, others) for others in again]))
-        if p > FOUND_BELOW or stability < STABLE_FROM:
-            continue
         size = sizes[:, of[members]].sum(axis=1)
+        cells = counts[size > 0][:, members].sum(axis=1).mean()
+        if p > FOUND_BELOW or stability < STABLE_FROM or cells < FEWEST_CELLS:
+            continue
         size[size == 0] = np.nan
         level, predicted = (each[:, members].sum(axis=1) / size for each in (counts, expected))
         followed = _follows(broad.theta, level) >= FOLLOWED_FROM

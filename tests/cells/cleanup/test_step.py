@@ -104,7 +104,7 @@ def test_each_step_is_a_gate_with_counts_a_plot_and_a_sentence(trained):
 
 
 def test_a_projected_tube_is_cleaned_as_at_training_or_says_what_it_lacks(trained, tmp_path):
-    lacks = {"a": (), "b": ["FSC-H"], "c": ["FSC-A", "FSC-H", "SSC-A"]}
+    lacks = {"a": (), "b": ["FSC-H"], "c": ["FSC-A", "FSC-H"]}
     files = [raw_tube(tmp_path / f"{name}.fcs", without) for name, without in lacks.items()]
     new = study(tmp_path, files)
     results = cytotopics.project(
@@ -114,6 +114,12 @@ def test_a_projected_tube_is_cleaned_as_at_training_or_says_what_it_lacks(traine
     gates = pd.read_csv(tmp_path / "out/tables/gates.csv").set_index(["sample", "gate"])
     assert list(gates.loc["b", "percent_of_parent"] == 100) == [False, True, False]
     assert any("removed no doublets" in str(warning) for warning in results.warnings)
+
+
+def test_a_tube_without_the_side_scatter_that_types_rest_on_is_refused(trained, tmp_path):
+    new = study(tmp_path, [raw_tube(tmp_path / "a.fcs", ["SSC-A"])])
+    with pytest.raises(cytotopics.InputError, match="the model needs 'SSC-A'"):
+        cytotopics.project(trained, new, tmp_path / "out", workers=1, quiet=True)
 
 
 def test_it_can_be_turned_off(tmp_path):
