@@ -10,7 +10,7 @@ from cytotopics.report.primary_methods import primary_methods
 from cytotopics.report.run_data import RunData
 from cytotopics.report.sentences import visit_name
 from cytotopics.topics.em import RARE_ALPHA
-from cytotopics.topics.programmes import FEWEST_CLUSTERS, FOUND_BELOW
+from cytotopics.topics.programmes import FEWEST_CELLS, FEWEST_CLUSTERS, FOUND_BELOW
 from cytotopics.topics.selection import DISTINCT_BELOW, RESAMPLES, STABLE_FROM
 from cytotopics.wording.words import counted, percent, sentence, series
 
@@ -156,8 +156,9 @@ def _rare_topics(run: RunData) -> Iterator[str]:
         return
     yield (
         "LDA can lose a rare programme in the scatter of large clusters, so the small clusters "
-        f"were searched for sets of {FEWEST_CLUSTERS} or more that moved together beyond what the "
-        f"topics explained (negative binomial residuals; sign-flip test, p ≤ {FOUND_BELOW})."
+        f"were searched for sets of {FEWEST_CLUSTERS} or more, with at least {FEWEST_CELLS} cells "
+        "in the average tube, that moved together beyond what the topics explained (negative "
+        f"binomial residuals; sign-flip test, p ≤ {FOUND_BELOW})."
     )
     if not done["programmes"]:
         yield "None needed a topic of its own, so the model is plain LDA."
