@@ -53,8 +53,7 @@ def planted_counts(
     rng = rng_for(seed, "planted counts")
     beta = _overlapping_topics(n_topics, clusters, rng)
     theta = _mixtures(n_topics, patients, visits, rng)
-    fractions = with_stray(theta @ beta, stray, rng).reshape(-1, clusters)
-    depths = np.ceil(cells * rng.lognormal(0, DEPTH_SPREAD, len(fractions))).astype(np.int64)
+    counts = _counted(theta @ beta, stray, cells, rng)
 
     who = np.repeat(patient_names(patients), visits)
     when = np.tile([f"V{visit + 1}" for visit in range(visits)], patients)
@@ -63,7 +62,7 @@ def planted_counts(
     topics = pd.Index([f"topic_{number + 1}" for number in range(n_topics)], name="topic")
     order = np.argsort(-theta.sum(axis=(0, 1)))
     return PlantedCounts(
-        counts=pd.DataFrame(rng.multinomial(depths, fractions), samples, columns),
+        counts=pd.DataFrame(counts, samples, columns),
         patients=pd.Series(who, samples, name="patient"),
         times=pd.Series(when, samples, name="time"),
         theta=pd.DataFrame(theta.reshape(-1, n_topics)[:, order], samples, list(topics)),
@@ -104,9 +103,7 @@ def planted_panels(
         beta = _overlapping_topics(n_topics, clusters, rng)
         if blind:
             beta[(number + 1) % n_topics] = beta[number % n_topics]
-        fractions = with_stray((theta @ beta).reshape(patients, visits, -1), stray, rng)
-        depths = np.ceil(cells * rng.lognormal(0, DEPTH_SPREAD, len(theta))).astype(np.int64)
-        drawn = rng.multinomial(depths, fractions.reshape(-1, clusters))
+        drawn = _counted((theta @ beta).reshape(patients, visits, -1), stray, cells, rng)
         counts.append(np.where(lost[:, [number]], np.nan, drawn))
         betas.append(beta)
         homes |= {f"{panel}:cluster_{each + 1}": panel for each in range(clusters)}
@@ -154,6 +151,15 @@ def with_stray(fractions: np.ndarray, stray: float, rng: np.random.Generator) ->
     patients, _, clusters = fractions.shape
     strayed = fractions * rng.lognormal(0, stray, (patients, 1, clusters))
     return strayed / strayed.sum(axis=2, keepdims=True)
+
+
+def _counted(
+    expected: np.ndarray, stray: float, cells: int, rng: np.random.Generator
+) -> np.ndarray:
+    """A row of counts for each sample, from fractions of shape (patients, visits, clusters)."""
+    fractions = with_stray(expected, stray, rng).reshape(-1, expected.shape[-1])
+    depths = np.ceil(cells * rng.lognormal(0, DEPTH_SPREAD, len(fractions))).astype(np.int64)
+    return rng.multinomial(depths, fractions)
 
 
 def _overlapping_topics(n_topics: int, clusters: int, rng: np.random.Generator) -> np.ndarray:
