@@ -1,16 +1,21 @@
 import copy
 import html
+import os
 import re
+import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
+from playwright.sync_api import sync_playwright
 
 import cytotopics
 from cytotopics.report.page import build_page
 from cytotopics.store.folder import Stored, open_results
 
 MARKUP = "<img src=x onerror=alert(1)></script>"
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+SCREENS = {"desktop": {"width": 1280, "height": 900}, "phone": {"width": 360, "height": 700}}
 NAIVE, TIRED, ACTIVE = np.kron(np.eye(3), [0.5, 0.3, 0.11]) + 0.01
 CLUSTERS = [f"{kind}{n}" for kind in ("naive", "tired", "active") for n in (1, 2, 3)]
 OUTCOMES = """
@@ -185,3 +190,66 @@ def raw(small_results):
 @pytest.fixture(scope="session")
 def page_at():
     return lambda folder: Page(open_results(folder))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if program is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("no chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+
+
+@pytest.fixture(params=SCREENS)
+def visit(browser, request, tmp_path):
+    """Opens a file or a `Page`, on each screen.
+
+    Afterwards it must fit the screen's width, have asked for nothing else and raised no error.
+    """
+    screen = SCREENS[request.param]
+    tab, faults, asked, opened = browser.new_page(offline=True, viewport=screen), [], [], []
+    tab.on("request", lambda request: asked.append(request.url))
+    tab.on("console", lambda message: faults.append(message.text))
+    tab.on("pageerror", lambda error: faults.append(error.message))
+    tab.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+
+    def open_file(path):
+        if isinstance(path, Page):
+            text, path = path.html, tmp_path / f"page{len(opened)}.html"
+            path.write_text(text, encoding="utf-8")
+        opened.append(path.as_uri())
+        tab.goto(path.as_uri())
+        return tab
+
+    yield open_file
+    width = tab.evaluate("document.documentElement.scrollWidth")
+    tab.close()
+    assert faults == []
+    assert width <= screen["width"]
+    assert [url for url in asked if not url.startswith(("data:", "blob:"))] == opened
+
+
+@pytest.fixture
+def explore():
+    """The explorer with this id, once it is drawn."""
+
+    def find(tab, name):
+        figure = tab.locator(f"#{name}")
+        figure.scroll_into_view_if_needed()
+        figure.locator('.stage[aria-busy="false"]').wait_for()
+        return figure
+
+    return find
+
+
+@pytest.fixture
+def saved():
+    """The text of the file that a click on a button saves."""
+
+    def download(button):
+        with button.page.expect_download() as waiting:
+            button.click()
+        return waiting.value.path().read_text(encoding="utf-8-sig")
+
+    return download

@@ -1,43 +1,8 @@
 """The page in a real browser."""
 
-import os
-import shutil
-
 import pytest
-from playwright.sync_api import sync_playwright
 
 import cytotopics
-
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if program is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("no chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a file. Afterwards, it must have asked for nothing else and raised no error."""
-    tab, faults, asked, opened = browser.new_page(offline=True), [], [], []
-    tab.on("request", lambda request: asked.append(request.url))
-    tab.on("console", lambda message: faults.append(message.text))
-    tab.on("pageerror", lambda error: faults.append(error.message))
-    tab.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-
-    def open_file(path):
-        opened.append(path.as_uri())
-        tab.goto(path.as_uri())
-        return tab
-
-    yield open_file
-    tab.close()
-    assert faults == []
-    assert [url for url in asked if not url.startswith("data:")] == opened
 
 
 def column(tab, place, table="#all-tests"):
@@ -90,9 +55,8 @@ def test_a_patient_is_picked_and_the_page_fits_a_phone(visit, small_results):
     assert tab.evaluate("document.documentElement.scrollWidth") == 360
 
 
-def test_markup_in_a_name_stays_text(visit, trial, markup, tmp_path):
-    (tmp_path / "report.html").write_text(trial.html, encoding="utf-8")
-    tab = visit(tmp_path / "report.html")
+def test_markup_in_a_name_stays_text(visit, trial, markup):
+    tab = visit(trial)
     tab.get_by_text(f"See every test against {markup}").click()
     assert set(column(tab, 2)) == {markup}
     assert tab.locator("img").count() == 0

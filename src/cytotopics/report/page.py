@@ -3,13 +3,17 @@
 from base64 import b64encode
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from cytotopics.effects import LEVEL
 from cytotopics.report import content, doubts, findings, introduction, page_tables
 from cytotopics.report.all_tests import all_tests, no_outcome
 from cytotopics.report.citations import references
+from cytotopics.report.explorers import plan_explorers
+from cytotopics.report.explorers.spec import Explorer
 from cytotopics.report.figures import FigureSpec
 from cytotopics.report.in_short import in_short
 from cytotopics.report.methods import cleanup_note, methods
@@ -52,7 +56,12 @@ class PageSection:
     tables: Sequence[PageTable | None] = ()
     figures: list[list[Picture]] = field(default_factory=list)  # each with its further pages
     patients: list[Picture] = field(default_factory=list)
+    explorers: list[Explorer] = field(default_factory=list)
     note: str = ""
+
+    @property
+    def is_empty(self) -> bool:
+        return not any([*self.tables, self.figures, self.patients, self.explorers, self.note])
 
 
 def build_page(results: Stored, pictures: Sequence[Picture]) -> str:
@@ -68,6 +77,9 @@ def build_page(results: Stored, pictures: Sequence[Picture]) -> str:
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return templates.get_template("report.html").render(
+        styles=_assets("styles", ".css"),
+        libraries=_libraries(),
+        scripts=_assets("scripts", ".js"),
         size=introduction.cohort_size(run),
         projected=run.projected,
         flagged=page_tables.flagged_table(run),
@@ -95,6 +107,18 @@ def build_page(results: Stored, pictures: Sequence[Picture]) -> str:
     )
 
 
+def _assets(folder: str, ending: str) -> Markup:
+    """The text of a folder's files, in the order of their names."""
+    found = files("cytotopics.report").joinpath("assets", folder).iterdir()
+    chosen = sorted((each for each in found if each.name.endswith(ending)), key=lambda x: x.name)
+    return Markup("\n".join(each.read_text(encoding="utf-8") for each in chosen))
+
+
+def _libraries() -> Markup:
+    """Their licence asks to go with every copy."""
+    return Markup("/*\n{}*/\n{}").format(_assets("vendor", ".LICENSE"), _assets("vendor", ".js"))
+
+
 def _within_budget(pictures: Sequence[Picture]) -> list[Picture]:
     """If not all fit, the later pages of long figures go first, and then patients' figures."""
     room, kept = MOST_IMAGE_BYTES, set()
@@ -112,6 +136,7 @@ def _sections(run: RunData, pictures: Sequence[Picture]) -> dict[str, PageSectio
     if len(run.legend.occasions) == 1:
         outcomes = "Outcomes"
     sections = {
+        "explore": PageSection("Explore"),
         "samples": PageSection("Samples", [page_tables.samples_table(run)]),
         "qc": PageSection("Quality control"),
         "compensation": PageSection("Compensation"),
@@ -125,6 +150,8 @@ def _sections(run: RunData, pictures: Sequence[Picture]) -> dict[str, PageSectio
         "time_and_outcomes": PageSection(outcomes, [page_tables.stratification_table(run)]),
         "survival": PageSection("Survival"),
     }
+    for each in plan_explorers(run):
+        sections[each.section].explorers.append(each)
     for picture in pictures:
         section = sections[picture.spec.section]
         if picture.spec.patient is not None:
@@ -133,9 +160,7 @@ def _sections(run: RunData, pictures: Sequence[Picture]) -> dict[str, PageSectio
             section.figures[-1].append(picture)
         else:
             section.figures.append([picture])
-    return {
-        key: x for key, x in sections.items() if any(x.tables) or x.figures or x.patients or x.note
-    }
+    return {key: x for key, x in sections.items() if not x.is_empty}
 
 
 def _by_panel(run: RunData, make: Callable[[RunData], PageTable | None]) -> list[PageTable]:

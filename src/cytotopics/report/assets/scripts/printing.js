@@ -1,0 +1,10 @@
+// What is folded away on a screen is printed in full.
+
+function unfoldForPrinting() {
+  const folded = document.querySelectorAll("details.prints:not([open])");
+  const setOpen = (open) => folded.forEach((details) => (details.open = open));
+  setOpen(true);
+  addEventListener("afterprint", () => setOpen(false), { once: true });
+}
+
+addEventListener("beforeprint", unfoldForPrinting);

@@ -1,0 +1,12 @@
+"""The parts of the page that the browser draws. Each has its script in `assets/scripts`."""
+
+from collections.abc import Callable, Iterator
+
+from cytotopics.report.explorers.spec import Explorer
+from cytotopics.report.run_data import RunData
+
+_PLANS: list[Callable[[RunData], Iterator[Explorer]]] = []
+
+
+def plan_explorers(run: RunData) -> list[Explorer]:
+    return [each for plan in _PLANS for each in plan(run)]
