@@ -1,7 +1,7 @@
 """The scales on which fluorescence and ion counts are gated and clustered.
 
 Each transform's `apply` takes compensated values, in an array of any shape, to float64 on its
-scale. Nothing is clamped at the top of a scale.
+scale, and `invert` takes them back. Nothing is clamped at the top of a scale.
 """
 
 from functools import lru_cache
@@ -128,9 +128,18 @@ class Logicle(Frozen):
 
     def apply(self, values: ArrayLike) -> Doubles:
         values = np.asarray(values, dtype=np.float64)
-        letters = self.top, self.positive_decades, self.width, self.negative_decades
-        scaled = gating_ml.logicle(values.ravel(), None, **dict(zip("tmwa", letters, strict=True)))
+        scaled = gating_ml.logicle(values.ravel(), None, **self._letters)
         return scaled.reshape(values.shape) * self.positive_decades
+
+    def invert(self, values: ArrayLike) -> Doubles:
+        scaled = np.asarray(values, dtype=np.float64) / self.positive_decades
+        found = gating_ml.logicle_inverse(scaled.ravel(), None, **self._letters)
+        return found.reshape(scaled.shape)
+
+    @property
+    def _letters(self) -> dict[str, float]:
+        letters = self.top, self.positive_decades, self.width, self.negative_decades
+        return dict(zip("tmwa", letters, strict=True))
 
 
 class Arcsinh(Frozen):
@@ -165,6 +174,9 @@ class Log(Frozen):
     def apply(self, values: ArrayLike) -> Doubles:
         return np.log10(np.maximum(np.asarray(values, dtype=np.float64), self.floor))
 
+    def invert(self, values: ArrayLike) -> Doubles:
+        return 10 ** np.asarray(values, dtype=np.float64)
+
 
 class Linear(Frozen):
     """Values as they are."""
@@ -190,6 +202,9 @@ class Clipped(Frozen):
 
     def apply(self, values: ArrayLike) -> Doubles:
         return np.clip(np.asarray(values, dtype=np.float64), self.low, self.high)
+
+    def invert(self, values: ArrayLike) -> Doubles:
+        return np.asarray(values, dtype=np.float64)
 
 
 Transform = Annotated[
