@@ -34,6 +34,11 @@ class EventFile(ABC):
         return None
 
     @property
+    def gains(self) -> tuple[float, ...]:
+        """What each channel was divided by ($PnG). FlowJo and R work on the undivided values."""
+        return (1.0,) * len(self.channels)
+
+    @property
     def surely_finite(self) -> bool:
         """Whether it is known, without reading the events, that none is NaN or infinite."""
         return False

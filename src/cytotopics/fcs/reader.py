@@ -37,6 +37,10 @@ class FcsFile(EventFile):
         return 1 / 1024 if self.path.suffix.lower() == ".lmd" else None
 
     @property
+    def gains(self) -> tuple[float, ...]:
+        return tuple(1.0 if channel.decades else channel.gain for channel in self.storage)
+
+    @property
     def surely_finite(self) -> bool:
         return all(channel.datatype == "I" for channel in self.storage)
 

@@ -13,7 +13,6 @@ from cytotopics.cells.panel.channels import is_compensated
 from cytotopics.cells.transforms import scales
 from cytotopics.errors import InputError, suggestion
 from cytotopics.fcs.event_file import EventFile
-from cytotopics.fcs.reader import FcsFile
 
 MAX_MATRIX_CHANNELS = 500
 
@@ -65,7 +64,7 @@ class Axes:
             raise InputError(
                 f"the {element.tag} scale of '{name}' has impossible settings. Reset that axis."
             )
-        gain = number(element, "gain", 1) * _amplifier_gain(self._file, channel)
+        gain = number(element, "gain", 1) * self._file.gains[self._file.channels.index(channel)]
         if not 1e-12 < gain < 1e12:
             raise InputError(f"the gain of '{name}' is impossible. Reset that axis in FlowJo.")
         applies = self.spillover is not None and not self.spillover.is_identity
@@ -80,14 +79,6 @@ def _in_flowjo(channel: str) -> str:
 def _is_sound(scale: AxisScale) -> bool:
     unit = 1 if isinstance(scale.transform, scales.Linear) else scale.transform.unit
     return 1e-12 < unit < 1e12 and 1e-9 < scale.high - scale.low < 1e30
-
-
-def _amplifier_gain(file: EventFile, channel: str) -> float:
-    """FlowJo starts from the stored values, which `chunks` has divided by $PnG."""
-    if not isinstance(file, FcsFile):
-        return 1
-    storage = file.storage[file.channels.index(channel)]
-    return 1 if storage.decades else storage.gain
 
 
 def _scale(element: Element, name: str) -> AxisScale:
