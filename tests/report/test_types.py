@@ -79,3 +79,14 @@ def test_types_come_before_clusters_and_counts_have_none(raw, trial):
     sections = re.findall('<section id="(.*?)"', raw.html)
     assert sections.index("types") == sections.index("clusters") - 1
     assert 'id="types"' not in trial.html
+
+
+def test_each_cell_of_the_map_is_an_event_of_its_file(small_results):
+    results, stored = cytotopics.load(small_results), open_results(small_results)
+    drawn = stored.detail("embedding").join(stored.detail("embedding_types"))
+    markers = list(stored.table("marker_cuts")["marker"])
+    for sample, own in list(drawn.groupby("sample"))[:2]:
+        events = results.events(sample).set_index("event").loc[own["event"]]
+        np.testing.assert_allclose(own[markers], events[markers], rtol=1e-5, atol=1e-3)
+        for label in ("cell_type", "lineage", "cluster"):
+            assert list(own[label]) == list(events[label])

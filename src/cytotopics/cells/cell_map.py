@@ -9,8 +9,10 @@ from cytotopics.cells.labelling import ClusterNames
 from cytotopics.cells.plan import Plan
 from cytotopics.cells.stages import resumed
 from cytotopics.cells.step import Bench
+from cytotopics.cells.types.step import TypeCells
 from cytotopics.runner.cache import Stage
 from cytotopics.runner.work import Work
+from cytotopics.store.layout import marker_column
 from cytotopics.store.stored import Stored
 from cytotopics.store.writer import Writer
 
@@ -18,34 +20,56 @@ MAP_CELLS = 40_000
 
 
 def map_stage(plan: Plan, so_far: Stored, seed: int) -> Stage:
+    """`details/embedding` has `sample`, `event`, `cluster`, `x`, `y` and each marker, transformed.
+
+    `details/embedding_types` has the `lineage` and `cell_type` of the same rows.
+    """
     cluster = so_far.model("clusters", Cluster)
     assert cluster is not None
     samples = resumed(plan.samples, so_far, cluster.channels)
     labeller, names = cluster.found.labeller, so_far.model("names", ClusterNames)
     into = names.merged_into if names else {}
     ids = [into.get(each, each) for each in map(cluster_id, range(labeller.n_clusters))]
+    markers = dict(zip(cluster.channels, labeller.markers, strict=True))
+    markers |= {c: marker_column(plan.panel.label(c)) for c in _read(so_far) if c not in markers}
+    share = max(1, MAP_CELLS // len(samples))
 
     def build(work: Work, out: Writer) -> None:
-        bench, share = Bench(plan.panel, work, out, cluster), max(1, MAP_CELLS // len(samples))
-        draws = bench.draws("drawing cells", samples, share, seed, "map")
-        cells = np.concatenate(list(draws.values()))
-        aligned = np.concatenate([samples[n].aligned(x.to_numpy()) for n, x in draws.items()])
-        types = [each.thinned(share, seed, "map").cell_types() for each in samples.values()]
-        lineages = labeller.lineages_of(next(iter(samples.values())).tree, np.concatenate(types))
+        drawn = {name: each.thinned(share, seed, "map") for name, each in samples.items()}
+        wide = {name: each.on(markers) for name, each in drawn.items()}
+        draws = Bench(plan.panel, work, out, cluster).draws("drawing cells", wide, share, seed, "")
+        aligned = np.concatenate(
+            [drawn[n].aligned(x[list(cluster.channels)].to_numpy()) for n, x in draws.items()]
+        )
+        tree = next(iter(samples.values())).tree
+        types = np.concatenate([each.cell_types() for each in drawn.values()])
         with work.step("laying out cells"):
             x, y = embed(labeller.standardise(aligned), seed, work.workers).T
         places = {
             "sample": np.repeat(list(samples), list(map(len, draws.values()))),
-            "cluster": np.array(ids)[labeller.label(aligned, lineages)],
+            "event": np.concatenate([each.events() for each in drawn.values()]),
+            "cluster": np.array(ids)[labeller.label(aligned, labeller.lineages_of(tree, types))],
             "x": x,
             "y": y,
         }
-        laid_out = pd.DataFrame(places | dict(zip(labeller.markers, cells.T, strict=True)))
+        values = np.concatenate(list(draws.values())).T
+        laid_out = pd.DataFrame(places | dict(zip(markers.values(), values, strict=True)))
         # Rounding may put a cell on a border into a dropped cluster.
         shown = ~laid_out["cluster"].isin(names.dropped if names else ())
         out.detail("embedding", laid_out[shown])
-        if tree := next(iter(samples.values())).tree:
-            lineages = np.array([each.lineage for each in tree.types])[np.concatenate(types)]
-            out.detail("embedding_types", pd.DataFrame({"lineage": lineages[shown]}))
+        if tree:
+            out.detail("embedding_types", pd.DataFrame(tree.labels(types)).astype(str)[shown])
 
-    return Stage("embedding", (samples, labeller, ids, seed), build, "report")
+    cells = [each.on(markers) for each in samples.values()]
+    return Stage("embedding", (samples, cells, markers, labeller, ids, seed), build, "report", 2)
+
+
+def _read(so_far: Stored) -> list[str]:
+    """The channels whose levels were measured, and the side scatter that types were known by."""
+    measured = so_far.table("marker_cuts")["channel"] if so_far.has("marker_cuts") else ()
+    types = so_far.model("types", TypeCells)
+    return [*measured, *filter(None, [types and types.side_scatter])]
+
+
+def markers_of(embedding: pd.DataFrame) -> list[str]:
+    return list(embedding.columns[embedding.columns.get_loc("y") + 1 :])

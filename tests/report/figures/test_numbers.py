@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from matplotlib.colors import to_hex
 
+from cytotopics.cells.cell_map import markers_of
 from cytotopics.report.figures import gate_tiles, plan_figures
 from cytotopics.report.figures.text import q_text
 from cytotopics.report.legend import Legend, in_order
@@ -97,7 +98,7 @@ def test_heatmap_rows_hold_their_patients_theta_and_outcome(stored, draw):
 
 def test_marker_heatmap_is_in_standard_deviations_of_the_cells(stored, draw):
     figure, cells = draw("marker_heatmap"), stored.detail("embedding")
-    markers = [word for word in words(figure) if word in cells.columns[4:]]
+    markers = [word for word in words(figure) if word in markers_of(cells)]
     means = stored.table("clusters")[markers]
     expected = (means - cells[markers].mean()) / cells[markers].std()
     # The map's cells are a draw that takes as many from a small sample as from a large one.

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 
+from cytotopics.cells.cell_map import markers_of
 from cytotopics.report.figures.sheet import UPRIGHT, Box, Sheet, even_columns
 from cytotopics.report.figures.spec import FigureSpec, paged, slug
 from cytotopics.report.figures.stacks import stack
@@ -65,7 +66,7 @@ def plan_clusters(run: RunData) -> Iterator[FigureSpec]:
         "The same map, coloured by the mean of one marker at each spot. Each marker has its own "
         "scale, from its 1st to its 99.9th percentile, so compare places and not panels."
     )
-    title, markers = "Map of cells by marker", list(cells.columns[4:])
+    title, markers = "Map of cells by marker", markers_of(cells)
     drawer = partial(_draw_markers, run)
     yield from paged("umap_markers", title, caption, drawer, markers, _MARKERS_PER_PAGE)
 
