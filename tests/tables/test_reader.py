@@ -363,7 +363,7 @@ def test_annotations(table):
         "Cluster,Name,clustering\n1,CD4 naïve,c3fa\ncluster_2,,\nCluster 3,cd4 Naïve,C3FA\n4,'=x,\n"
     )
     read = read_annotations(table(text).source)
-    assert read.names == {"cluster_1": "CD4 naïve", "cluster_3": "CD4 naïve", "cluster_4": "'=x"}
+    assert read.names == {"cluster_1": "CD4 naïve", "cluster_3": "CD4 naïve", "cluster_4": "=x"}
     assert read.clusters == ("cluster_1", "cluster_2", "cluster_3", "cluster_4")
     assert read.clustering == "c3fa"
     assert read_annotations(table("cluster,name\n1,T\n").source).clustering is None

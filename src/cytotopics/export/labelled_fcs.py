@@ -9,6 +9,7 @@ from cytotopics.export.cluster_key import cluster_key
 from cytotopics.fcs.writer import write_with_labels
 from cytotopics.store.layout import file_stem
 from cytotopics.store.stored import Stored
+from cytotopics.tables.formulas import csv_text
 
 
 def write_fcs_files(results: Stored, folder: Path) -> None:
@@ -29,9 +30,8 @@ def write_fcs_files(results: Stored, folder: Path) -> None:
         tops = {name: int(values.max()) for name, values in numbers.items()}
         write_with_labels(folder / f"{file_stem(sample)}.fcs", file, labels, tops)
     listed = key.assign(cluster_channel=numbers["cluster"], topic_channel=numbers["topic"])
-    # It is opened in spreadsheets: they need the byte-order mark, and would run a name like "=x".
-    listed["name"] = listed["name"].str.replace(r"^[=+@-]", r"'\g<0>", regex=True)
-    listed.to_csv(folder / "key.csv", lineterminator="\n", encoding="utf-8-sig")
+    # It is opened in spreadsheets, which need the byte-order mark.
+    (folder / "key.csv").write_bytes(csv_text(listed.reset_index()).encode("utf-8-sig"))
 
 
 def _number(name: str) -> int:

@@ -14,6 +14,7 @@ from cytotopics.runner.executor import Executor
 from cytotopics.runner.progress import Progress
 from cytotopics.runner.work import Work, read_entry, write_entry
 from cytotopics.store.layout import CACHE, file_digest, is_in_layout, panel_folder, to_json
+from cytotopics.store.migrations import escape_cached_tables
 from cytotopics.store.stored import Stored
 from cytotopics.store.writer import Writer
 
@@ -92,7 +93,10 @@ class Cache:
 
     def _stored(self, stage: Stage) -> tuple[Path, dict[str, Any] | None]:
         place = self._home(stage) / stage.name / fingerprints.of(stage.version, stage.depends_on)
-        return place, _whole_record(place) or self._recover(stage, place)
+        record = _whole_record(place) or self._recover(stage, place)
+        if record and escape_cached_tables(place, record, stage.panel):
+            record = _finish(place, record)
+        return place, record
 
     def _build(self, stage: Stage, place: Path, timing: dict[str, Any]) -> dict[str, Any]:
         jobs = self._home(stage) / (stage.part_of or stage.name) / "jobs"

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path, PurePath
 from typing import Any
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 SOFTWARE = "cytotopics"
 RECORD = "run.json"
 REPORT = "report.html"

@@ -4,10 +4,12 @@ To change the format, raise `FORMAT_VERSION` and the `version` of each record th
 does not fit, add a migration here, and store new test folders with `tests/formats/make_folders.py`.
 """
 
+import csv
 import json
 from collections.abc import Callable
 from functools import cache, partial
-from pathlib import PureWindowsPath
+from io import StringIO
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -16,8 +18,9 @@ import pandas as pd
 from cytotopics.frozen import pack_flags
 from cytotopics.notices import remark
 from cytotopics.store import records
-from cytotopics.store.layout import ANNOTATIONS, FORMAT_VERSION
+from cytotopics.store.layout import ANNOTATIONS, FORMAT_VERSION, file_digest, place_of
 from cytotopics.store.stored import Stored
+from cytotopics.tables.formulas import csv_text
 
 Json = dict[str, Any]
 
@@ -101,4 +104,26 @@ def _from_2(old: Stored) -> Stored:
     return old
 
 
-_MIGRATIONS = {1: _from_1, 2: _from_2}
+def _from_3(old: Stored) -> Stored:
+    """Format 4 escapes formulas, in each table whose entry in `columns` says so."""
+    return old
+
+
+_MIGRATIONS = {1: _from_1, 2: _from_2, 3: _from_3}
+
+
+def escape_cached_tables(place: Path, record: Json, panel: str) -> bool:
+    """Bring a stage from before format 4 up to date in the cache. Says whether it was one.
+
+    To compute it again instead could renumber the clusters.
+    """
+    columns = (record["panels"][panel] if panel else record)["columns"]
+    outdated = {name: kinds for name, kinds in columns.items() if not kinds.get("escaped")}
+    for name, kinds in outdated.items():
+        path = place / (relative := place_of(f"tables/{name}.csv", panel))
+        header, *rows = csv.reader(StringIO(path.read_bytes().decode(), newline=""))
+        cells = pd.DataFrame(rows, columns=header, dtype=object)
+        is_number = (cells == "-inf") & ~cells.columns.isin(kinds["text"])
+        path.write_bytes(csv_text(cells.mask(is_number, -np.inf)).encode())
+        record["files"][relative], kinds["escaped"] = file_digest(path), True
+    return bool(outdated)

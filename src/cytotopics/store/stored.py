@@ -15,6 +15,7 @@ from cytotopics.errors import InputError, suggestion
 from cytotopics.frozen import Frozen
 from cytotopics.populations import Populations, in_panel
 from cytotopics.store import layout, records
+from cytotopics.tables.formulas import csv_text, escape, unescape
 from cytotopics.tables.read import read_table
 from cytotopics.tables.values import flag
 
@@ -61,7 +62,9 @@ class Stored:
         record["notices"] = [x for x in record.get("notices", ()) if x.get("panel") == panel]
         files = own(self.files)
         shared = [name for name in _SHARED if name in self.record.get("columns", ())]
-        record["columns"] = record["columns"] | {x: self.record["columns"][x] for x in shared}
+        record["columns"] = record["columns"] | {
+            x: self.record["columns"][x] | {"escaped": True} for x in shared
+        }
         found = Stored(record, files)
         files |= {f"tables/{x}.csv": partial(self._rows_of, x, panel, found) for x in shared}
         return found
@@ -73,7 +76,7 @@ class Stored:
             rows = rows.assign(**{x: rows[x].str.removeprefix(mark) for x in ("cluster", "name")})
         if "sample" in rows:
             rows = rows[rows["sample"].isin(own.table("counts")["sample"])]
-        return rows.to_csv(index=False).encode()
+        return csv_text(rows).encode()
 
     @property
     def own_tables(self) -> list[str]:
@@ -126,15 +129,7 @@ class Stored:
         place, written = self.files[relative], self.record["files"].get(relative)
         if relative == layout.ANNOTATIONS and isinstance(place, Path) and _differs(place, written):
             return _as_typed(place)
-        types = dict.fromkeys(kinds["text"], "string") | dict.fromkeys(kinds["flags"], "bool")
-        table = csv.read_csv(
-            BytesIO(self.read(relative)),
-            parse_options=csv.ParseOptions(newlines_in_values=True),
-            convert_options=csv.ConvertOptions(column_types=types, null_values=[""]),
-        )
-        blank = {field.name: float for field in table.schema if field.type == "null"}
-        gapped = {flag: "boolean" for flag in kinds["flags"] if table[flag].null_count}
-        return table.to_pandas().astype(blank | gapped)
+        return _parsed(self.read(relative), kinds)
 
     def detail(self, name: str) -> pd.DataFrame:
         return pd.read_parquet(BytesIO(self.read(f"details/{name}.parquet")))
@@ -164,6 +159,26 @@ class Stored:
             return kind.model_validate(records.unpack(name, text))
 
 
+def _parsed(content: bytes, kinds: Mapping[str, Any]) -> pd.DataFrame:
+    types = dict.fromkeys(kinds["text"], "string") | dict.fromkeys(kinds["flags"], "bool")
+    if escaped := kinds.get("escaped"):
+        types = {escape(column): kind for column, kind in types.items()}
+    table = csv.read_csv(
+        BytesIO(content),
+        parse_options=csv.ParseOptions(newlines_in_values=True),
+        convert_options=csv.ConvertOptions(column_types=types, null_values=[""]),
+    )
+    if escaped:
+        table = table.rename_columns(list(map(unescape, table.column_names)))
+    blank = {field.name: float for field in table.schema if field.type == "null"}
+    gapped = {flag: "boolean" for flag in kinds["flags"] if table[flag].null_count}
+    frame = table.to_pandas().astype(blank | gapped)
+    for column in (field.name for field in table.schema if escaped and field.type == "string"):
+        if frame[column].str.startswith("'").any():
+            frame[column] = frame[column].map(unescape)
+    return frame
+
+
 def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
@@ -183,7 +198,7 @@ def _differs(path: Path, written: str | None) -> bool:
 
 def _as_typed(path: Path) -> pd.DataFrame:
     """The table of annotations is there to be edited, so it is read like any table of a user's."""
-    table = read_table(path, expect=["cluster", "name"])
+    table = read_table(path, expect=["cluster", "name"], ours_if="clustering")
     frame = table.frame.astype(str)
     if "cells" in frame and frame["cells"].str.fullmatch("[0-9]{1,18}").all():
         frame["cells"] = frame["cells"].astype("int64")

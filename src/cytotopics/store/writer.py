@@ -10,6 +10,7 @@ from cytotopics.frozen import Frozen
 from cytotopics.notices import Notice
 from cytotopics.populations import Populations
 from cytotopics.store import layout, records
+from cytotopics.tables.formulas import csv_text
 
 
 class Writer:
@@ -19,7 +20,7 @@ class Writer:
         self.folder, self.panel = folder, panel
         self.notices: list[Notice] = []
         self.summary: dict[str, Any] = {}
-        self.columns: dict[str, dict[str, list[str]]] = {}
+        self.columns: dict[str, dict[str, Any]] = {}
 
     def record(self) -> dict[str, Any]:
         """Its part of `run.json`, but for the files."""
@@ -37,11 +38,11 @@ class Writer:
         kinds = {column: pd.api.types.infer_dtype(values) for column, values in frame.items()}
         text = [column for column, kind in kinds.items() if kind in ("string", "categorical")]
         flags = [column for column, kind in kinds.items() if kind == "boolean"]
-        self.columns[name] = {"text": text, "flags": flags}
+        self.columns[name] = {"text": text, "flags": flags, "escaped": True}
         spelled = frame.copy()
         for column in flags:
             spelled[column] = frame[column].astype(object).map({True: "true", False: "false"})
-        spelled.to_csv(self._path(f"tables/{name}.csv"), index=False, lineterminator="\n")
+        self._path(f"tables/{name}.csv").write_bytes(csv_text(spelled).encode())
 
     def detail(self, name: str, frame: pd.DataFrame) -> None:
         """Data for a figure or a later stage, too bulky or too technical for `tables/`."""

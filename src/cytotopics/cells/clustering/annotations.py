@@ -38,7 +38,7 @@ def read_annotations(
     With a `panel`, the rows of the `others` are passed over. In a table that is `shared` with them,
     each cluster must name its panel.
     """
-    table = read_table(path, expect=["cluster", "name", "drop", "clustering"])
+    table = read_table(path, expect=["cluster", "name", "drop", "clustering"], ours_if="clustering")
     cluster_column, drop_column = table.require("cluster"), table.find("drop")
     name_column = table.find("name") if drop_column else table.require("name")
     written = table.frame[cluster_column]

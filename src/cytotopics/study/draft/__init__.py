@@ -12,6 +12,7 @@ from cytotopics.study.draft.content import study_text
 from cytotopics.study.draft.from_counts import draft_from_counts
 from cytotopics.study.draft.from_folder import draft_from_folder
 from cytotopics.study.sample_files import is_fcs_name
+from cytotopics.tables.formulas import csv_text
 from cytotopics.tables.table import Table
 
 
@@ -63,7 +64,7 @@ def _table_bytes(table: Table) -> bytes:
                 for column, cell in enumerate(row):
                     sheet.write_string(number, column, cell)
         return packed.getvalue()
-    text = table.frame.to_csv(sep=table.delimiter, index=False, lineterminator="\n")
+    text = csv_text(table.frame, table.delimiter)
     # Without the byte-order mark, Excel garbles accents and then saves them garbled.
     return text.encode("ascii" if text.isascii() else "utf-8-sig")
 
