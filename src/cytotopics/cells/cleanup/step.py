@@ -36,6 +36,7 @@ class CleanUp(Step):
     """Without `rules`, it does nothing."""
 
     name = "cleanup"
+    version = 2
     seed: int  # of the draws of events that gates are placed on
     rules: tuple[Rule, ...] = ()
     wanted: bool = this_run(False)

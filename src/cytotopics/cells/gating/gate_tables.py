@@ -1,6 +1,5 @@
 """What gating found in each file, gathered into the cohort's tables."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import partial
 
@@ -23,9 +22,10 @@ from cytotopics.populations import Populations
 
 
 class GatedSample(Frozen):
-    """`inside` flags the cells of the population that goes on. `counts` is by gate."""
+    """`inside` flags the cells of the population that goes on, and `members` each gate's."""
 
     inside: Mask
+    members: dict[str, Mask]
     tree: GateTree
     counts: dict[str, int]
     views: tuple[GateView, ...]
@@ -36,12 +36,12 @@ def gated_sample(
     tree: GateTree, some: pd.DataFrame, chunks: Iterable[Cells], population: str
 ) -> GatedSample:
     """Count all the `chunks`, and draw the gates on `some` of their events."""
-    counts, inside = Counter[str](), []
-    for masks in map(tree.apply, chunks):
-        counts.update({gate: int(np.count_nonzero(mask)) for gate, mask in masks.items()})
-        inside.append(masks[population])
+    masks = list(map(tree.apply, chunks))
+    members = {gate: np.concatenate([each[gate] for each in masks]) for gate in masks[0]}
+    counts = {gate: int(np.count_nonzero(mask)) for gate, mask in members.items()}
     return GatedSample(
-        inside=np.concatenate(inside),
+        inside=members[population],
+        members=members,
         tree=tree,
         counts=counts,
         views=view_gates(tree, some),
@@ -56,7 +56,9 @@ def write_gate_tables(
     drawn: Mapping[str, DrawnGates],
 ) -> pd.DataFrame:
     rows, views, warnings, parents = [], [], {}, dict[str, str | None]()
+    members = []
     for name, found in gated.items():
+        members += [(name, g, samples[name].keeping(x).kept) for g, x in found.members.items()]
         parents |= found.tree.parents
         rows += [
             (name, g.name, found.counts[g.name], g.parent or "root", g.cut)
@@ -74,6 +76,7 @@ def write_gate_tables(
     outliers = flag_outliers(table := table.astype({"cut": float}))
     reasons = outliers["reason"].reindex(table.index, fill_value="")
     bench.out.table("gates", table.assign(outlier=reasons))
+    bench.out.detail("gated", pd.DataFrame(members, columns=["sample", "gate", "kept"]))
     if views:
         bench.out.detail("gate_views", pd.DataFrame(views))
     bench.out.notices += by_sample(warnings) + [

@@ -37,6 +37,7 @@ class ApplyGates(Step):
     """Gates from an openCyto `template` under the cohort's `guide`, or from a FlowJo workspace."""
 
     name = "gates"
+    version = 2
     seed: int  # of the draws of events that gates are placed on
     population: str | None = None  # the gate whose cells go on; None without gating
     template: Template | None = None
