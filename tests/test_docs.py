@@ -70,7 +70,7 @@ def test_the_study_file_page_sets_every_setting_and_no_other():
             for each in section if isinstance(section, list) else [section]:
                 keys = [key for own in each.values() for key in own] if name == "panels" else each
                 listed |= {(name, key) for key in keys} if isinstance(each, dict) else {("", name)}
-    assert listed == {("", "seed")} | {
+    assert listed == {("", "name"), ("", "seed")} | {
         (name, key)
         for name, field in Study.model_fields.items()
         for section in (field.annotation, *get_args(field.annotation))

@@ -9,7 +9,7 @@ import pytest
 import cytotopics
 from cytotopics import InputError, Study
 from cytotopics.pipeline.inputs import read_inputs
-from cytotopics.report.content import findings, in_short
+from cytotopics.report.content import findings
 from cytotopics.report.figures import plan_figures
 from cytotopics.report.run_data import RunData
 from cytotopics.simulate.counts import planted_counts
@@ -92,10 +92,10 @@ def stored(table, content, out):
 
 
 def test_the_report_tells_nothing_found_from_nothing_tested(table, tmp_path):
-    (null,) = in_short(RunData(stored(table, "arm", tmp_path / "a")))
+    null = findings(RunData(stored(table, "arm", tmp_path / "a"))).verdict
     assert null == "After correction, no topic's own make-up is shown to differ with arm."
     few = stored(table.drop(columns=table.filter(regex="^c").columns[4:]), "time", tmp_path / "b")
-    (untested,) = in_short(RunData(few))
+    untested = findings(RunData(few)).verdict
     assert untested.startswith("This study could not test whether a topic's make-up differs")
     assert any("3 more clusters than topics" in each for each in few.record["warnings"])
     assert not [spec for spec in plan_figures(few) if "content" in spec.name]

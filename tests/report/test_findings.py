@@ -29,7 +29,6 @@ def with_row(page, *place, **values):
 
 def test_each_planted_direction_is_stated(trial):
     naive, tired, active = map(trial.topic, ("naive1", "tired1", "active1"))
-    assert "All 3 topics are tied to response." in trial.section("findings")
     assert {
         f"{active} rose from pre to post.",
         f"{naive} fell from pre to post.",
@@ -38,8 +37,8 @@ def test_each_planted_direction_is_stated(trial):
         f"From pre to post, {active} rose more {YES}.",
         f"From pre to post, {naive} fell more {YES}.",
         f"From pre to post, {tired} fell less {YES}.",
-        f"More of {naive} at pre went with a lower risk of the event.",
-        f"More of {tired} at pre went with a higher risk of the event.",
+        f"More of {naive} at pre went with a lower risk of death.",
+        f"More of {tired} at pre went with a higher risk of death.",
         f"{naive} was lower with higher burden.",
         f"From pre to post, {active} rose less with higher burden.",
     } <= set(trial.headlines)
@@ -73,12 +72,15 @@ def test_the_findings_are_the_primary_rows_that_pass_and_no_others(trial):
 
     page = trial.edit(tests=lambda x: x.assign(q=1e-9, q_outcome=1e-9, q_primary=x["p"] * 0 + 0.2))
     assert page.headlines == []
-    assert "no topic is shown to be tied to response, OS, burden or" in page.section("findings")
+    assert (
+        "nothing is shown to change between visits, or to be tied to response, OS, burden or"
+        in page.section("findings")
+    )
 
 
 def test_it_says_when_nothing_passes_and_how_wide_the_search_was(trial, markup):
     text = trial.section("findings")
-    assert f"After correction, no topic is shown to be tied to {markup}." in text
+    assert f"After correction, nothing is shown to be tied to {markup}." in text
     assert "No topic passes (6 tests; the lowest q is 1)" in text.split(f"Outcome: {markup}")[1]
     assert "2 kinds of feature (topics and single clusters), for change between visits" in text
     assert "ties to 4 outcomes. That makes 10 sets of tests" in text
@@ -137,7 +139,7 @@ def test_two_topics_are_one_finding(page_of, table):
     page = page_of(table.query("time == 'pre'"), topics="k = 2", extra=RESPONSE.format("no"))
     side = "higher" if page.topic("naive1") == "Topic 1" else "lower"
     assert [x for x in page.headlines if "Topic" in x] == [f"Topic 1 was {side} {YES}."]
-    assert "The balance of the two topics is tied to response." in page.section("findings")
+    assert "The reverse holds for Topic 2, rich in" in page.section("findings")
     assert "mixed model" not in page.section("methods")
 
 
@@ -215,7 +217,7 @@ def test_an_interaction_is_no_outcome_and_no_change_over_time(crossed):
     )
     assert "Difference of differences: +" in finding and not re.search("rose|moved", finding)
     assert "ties to 2 outcomes and 1 interaction." in text
-    assert "tied to the interaction response × drug." in text
+    assert "Interaction: response × drug" in text.split("The cohort")[0]
     assert "Interactions (response × drug) were tested" in crossed.section("methods")
 
 

@@ -132,10 +132,11 @@ def test_figures_past_the_budget_are_named_and_later_pages_go_first(trial, monke
         replace(spec, name="gate_page_2", page=2),
         replace(spec, name="km", section="survival"),
     ]
-    pictures = [page.Picture(each, b"x" * 100, "image/png", (7, 5)) for each in specs]
-    monkeypatch.setattr(page, "MOST_IMAGE_BYTES", 250)
+    pictures = [page.Picture(each, b"x" * 20_000, "image/png", (7, 5)) for each in specs]
+    bare = len(page.build_page(trial.results, []).encode())
+    monkeypatch.setattr(page, "MOST_BYTES", bare + 75_000)
     html = page.build_page(trial.results, pictures)
-    assert html.count("<img ") == 2
+    assert html.count("<img ") == 2 and len(html.encode()) < bare + 75_000
     assert re.findall(r'only in the results folder: <span class="file">(.*?)<', html) == [
         "figures/gate_page_2.svg"
     ]

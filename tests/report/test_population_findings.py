@@ -45,6 +45,8 @@ def test_cd69_on_cd8_t_cells_rises_with_dose_and_is_told_once(page_of_cohort):
     assert row["median_reference"] < 0.07 and "gate" not in set(tests["kind"])
     assert sum("CD69" in each for each in page.headlines if "cluster" not in each) == 1
     assert "CD8 T cells" in page.finding("The share of CD69+ cells among")
+    _, clearest = page.texts(r'<div class="claim".*?</div>')
+    assert clearest.startswith("The share of CD69+ cells among T cells was higher with higher")
 
 
 def test_only_gates_on_stains_are_tested_and_as_the_table_has_them(raw):
@@ -78,7 +80,7 @@ def test_absolute_counts_are_told_in_cells_per_microlitre(table, page_at, tmp_pa
     assert "Fold change: 2.9" in text and "per µL with response “no”" in text
     assert "The same holds for the cluster" in text and len(page.headlines) == 3
     assert (
-        "A higher absolute count of all cells at pre went with a lower risk of the event."
+        "A higher absolute count of all cells at pre went with a lower risk of death."
         in page.headlines
     )
     for name in ("populations_by_response", "populations_by_burden"):

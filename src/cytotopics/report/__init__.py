@@ -1,5 +1,7 @@
 """The report: figures and one page, made from the results alone."""
 
+from datetime import date
+
 from matplotlib.figure import Figure
 
 from cytotopics.errors import InputError, suggestion
@@ -21,8 +23,9 @@ def write_report(results: Stored, out: Writer, progress: Progress) -> None:
         out.figure(spec.name, "png", png)
         # An SVG stays sharp in print, so it is worth somewhat more room.
         image = (svg, "image/svg+xml") if len(svg) < 2 * len(png) else (png, "image/png")
-        pictures.append(Picture(spec, *image, (figure.get_figwidth(), figure.get_figheight())))
-    out.report(build_page(results, pictures))
+        inches = figure.get_figwidth(), figure.get_figheight()
+        pictures.append(Picture(spec, *image, inches, str(figure.get_label())))
+    out.report(build_page(results, pictures, date.today()))
 
 
 def figure_names(results: Stored) -> list[str]:

@@ -1,6 +1,6 @@
 """Topics whose content changes, in words: the findings, and the methods."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 
 from cytotopics.effects import LEVEL
 from cytotopics.report.legend import spelled
-from cytotopics.report.run_data import RunData
+from cytotopics.report.run_data import RunData, Shown
 from cytotopics.report.sentences import between_sides
 from cytotopics.stats.content.search import MOST_FOLD
 from cytotopics.wording.words import counted, number, quoted, series, stated
@@ -29,6 +29,7 @@ class Change:
     headline: str
     numbers: str
     caveats: list[str]
+    shown: Shown
     beside: str = ""
 
 
@@ -44,6 +45,11 @@ def changed(run: RunData) -> pd.DataFrame:
     """The rows that are findings, strongest first."""
     table = run["topic_content"]
     return table[table["q"] < LEVEL].sort_values("p", kind="stable") if len(table) else table
+
+
+def place_of(row: Hashable) -> Shown:
+    """A row of the table, as a figure says that it shows it."""
+    return "content", str(row), ""
 
 
 def by_factor(run: RunData) -> str:
@@ -63,23 +69,10 @@ def findings(run: RunData) -> ContentFindings | None:
         "do not allow for such changes."
     )
     title = f"What the topics consist of, {by_factor(run)}"
-    return ContentFindings(title, about, "" if changes else _nothing(run), changes)
+    return ContentFindings(title, about, "" if changes else nothing(run), changes)
 
 
-def in_short(run: RunData) -> Iterator[str]:
-    if "content" not in run.summary:
-        return
-    found = changed(run)
-    if found.empty:
-        yield _nothing(run)
-        return
-    more = counted(len(found) - 1, "more change")
-    yield _change(run, found.iloc[0]).headline + f" See below for {more} within topics." * (
-        len(found) > 1
-    )
-
-
-def _nothing(run: RunData) -> str:
+def nothing(run: RunData) -> str:
     if not run.has("topic_content") or run["topic_content"]["p"].isna().all():
         return f"This study could not test whether a topic's make-up differs {by_factor(run)}."
     return f"After correction, no topic's own make-up is shown to differ {by_factor(run)}."
@@ -113,7 +106,9 @@ def _change(run: RunData, row: pd.Series) -> Change:
         + "."
     )
     notes = [row["note"]] if isinstance(row["note"], str) and row["note"] else []
-    return Change(legend.topic_colour(row["topic"]), headline, numbers, caveats + notes)
+    return Change(
+        legend.topic_colour(row["topic"]), headline, numbers, caveats + notes, place_of(row.name)
+    )
 
 
 def _size(row: pd.Series, span: str) -> str:

@@ -9,7 +9,7 @@ from cytotopics.features import POPULATION_KINDS
 from cytotopics.notices import Notice
 from cytotopics.report import sentences
 from cytotopics.report.caveats import STAINING, caveats
-from cytotopics.report.run_data import RunData
+from cytotopics.report.run_data import RunData, Shown
 from cytotopics.report.sentences import visit_name
 from cytotopics.stats.leading import MOST_LEADING, told
 from cytotopics.wording.explanations import explain
@@ -49,6 +49,10 @@ class Finding:
     beside: str
     caveats: list[str]
 
+    @property
+    def shown(self) -> Shown:
+        return self.row["kind"], self.row["feature"], self.row["outcome"]
+
 
 @dataclass(frozen=True)
 class Subject:
@@ -87,13 +91,6 @@ def subjects(run: RunData) -> list[Subject]:
     tests = run.tests
     tests = tests[tests["primary"] & (tests["mirror_of"] == "") & tests["kind"].isin(KINDS)]
     return [_subject(run, str(name), rows) for name, rows in tests.groupby("outcome", sort=False)]
-
-
-def borderline(subject: Subject) -> list[str]:
-    """The kinds on populations whose findings would all go if q allowed for every kind searched."""
-    lowest = subject.tested.groupby("kind", sort=False)["q_primary"].min()
-    weak = lowest[(lowest < LEVEL) & (lowest * len(lowest) >= LEVEL)]
-    return [kind for kind in POPULATION_KINDS if kind in weak]
 
 
 def searched(subjects: list[Subject]) -> str:
@@ -202,11 +199,9 @@ def _about(run: RunData, outcome: str) -> str:
         who = "Patients ever at each level" if run.varies(outcome) else "Patients"
         text = f"{who}: {series(levels) or 'none'}"
     elif outcome in run.outcomes("survival"):
-        known, settings = known.dropna(subset=["value", "event"]), run.outcome_settings(outcome)
-        values = series(map(quoted, settings["event_value"] or []), last="or")
+        known = known.dropna(subset=["value", "event"])
         text = (
-            f"Time to the event {quoted(settings['event'])}{values and f' = {values}'}: "
-            f"{counted(len(known), 'patient')} followed, "
+            f"Time to {run.endpoint(outcome)}: {counted(len(known), 'patient')} followed, "
             f"with {counted(int(known['event'].sum()), 'event')}"
         )
     else:

@@ -19,6 +19,10 @@ def cohort_size(run: RunData) -> str:
     return f"{counted(cohort['samples'], 'sample')} from {counted(cohort['patients'], 'patient')}"
 
 
+def title(run: RunData) -> str:
+    return run.settings.get("name") or f"A study of {cohort_size(run)}"
+
+
 def cohort(run: RunData) -> Iterator[str]:
     visits, conditions, samples = run.legend.visits, run.legend.conditions, run.samples
     at = f" at {len(visits)} visits ({series(visits)})" if len(visits) > 1 else ""

@@ -95,6 +95,11 @@ class Legend:
         panel, _, number = tag.rpartition("C")
         return f"{tag} {name.removeprefix(panel).removesuffix(f' ({number})')}"
 
+    def cluster_cells(self, cluster: str) -> str:
+        """The description alone, "CD8hi CD57hi"."""
+        name = self.cluster_name(cluster)
+        return name if self._counted else name.removeprefix(f"{self.cluster_tag(cluster)} ")
+
     def cluster_colour(self, cluster: str) -> str:
         return _pick(_CLUSTERS + _MORE_CLUSTERS, self.clusters, cluster)
 

@@ -2,8 +2,11 @@
 
 from base64 import b64encode
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from datetime import date
+from functools import partial
 from importlib.resources import files
+from itertools import count
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -14,28 +17,31 @@ from cytotopics.report.all_tests import all_tests, no_outcome
 from cytotopics.report.citations import references
 from cytotopics.report.explorers import plan_explorers
 from cytotopics.report.explorers.spec import Explorer
+from cytotopics.report.figure_index import FigureIndex, anchor
 from cytotopics.report.figures import FigureSpec
-from cytotopics.report.in_short import in_short
+from cytotopics.report.findings import Subject
 from cytotopics.report.methods import cleanup_note, methods
+from cytotopics.report.opening import Claim, claims, unshown
 from cytotopics.report.page_tables import PageTable
 from cytotopics.report.run_data import RunData
 from cytotopics.store.layout import file_stem
 from cytotopics.store.stored import Stored
 
-# As base64 this is 18.7 MB, which leaves a page under 25 MB room for its tables.
-MOST_IMAGE_BYTES = 14_000_000
+MOST_BYTES = 24_000_000
+MOST_LEADING_FIGURES = 8
 
 _PIXELS_PER_INCH = 120
 
 
 @dataclass(frozen=True)
 class Picture:
-    """A figure as drawn, with its width and height. `image` is empty if it is left off the page."""
+    """A figure as drawn, with its width and height."""
 
     spec: FigureSpec
     image: bytes
     media_type: str
     inches: tuple[float, float]
+    holds: str = ""  # its panels, axes and colours, in words
 
     @property
     def address(self) -> str:
@@ -49,6 +55,10 @@ class Picture:
     def file(self) -> str:
         return f"figures/{file_stem(self.spec.name)}.svg"
 
+    @property
+    def saved_as(self) -> str:
+        return f"{file_stem(self.spec.name)}.{'png' if self.media_type == 'image/png' else 'svg'}"
+
 
 @dataclass(frozen=True)
 class PageSection:
@@ -60,14 +70,21 @@ class PageSection:
     note: str = ""
 
     @property
+    def in_order(self) -> list[Explorer | FigureSpec]:
+        drawn = [*(picture for pages in self.figures for picture in pages), *self.patients]
+        return [*self.explorers, *(picture.spec for picture in drawn)]
+
+    @property
     def is_empty(self) -> bool:
         return not any([*self.tables, self.figures, self.patients, self.explorers, self.note])
 
 
-def build_page(results: Stored, pictures: Sequence[Picture]) -> str:
+def build_page(results: Stored, pictures: Sequence[Picture], made: date | None = None) -> str:
     run = RunData(results)
     subjects, paragraphs = findings.subjects(run), methods(run)
-    cautions = doubts.doubts(run, subjects)
+    cautions, opening = doubts.doubts(run, subjects), _opening(run, subjects)
+    sections = _sections(run, pictures)
+    leading = [figure for _, claims in opening for _, figure in claims if figure]
     templates = Environment(
         loader=PackageLoader("cytotopics.report", "assets"),
         autoescape=True,
@@ -76,16 +93,23 @@ def build_page(results: Stored, pictures: Sequence[Picture]) -> str:
         lstrip_blocks=True,
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    return templates.get_template("report.html").render(
+    templates.globals["anchor"] = anchor
+    render = partial(
+        templates.get_template("report.html").render,
         styles=_assets("styles", ".css"),
         libraries=_libraries(),
         scripts=_assets("scripts", ".js"),
+        title=introduction.title(run),
         size=introduction.cohort_size(run),
+        made=made,
         projected=run.projected,
         flagged=page_tables.flagged_table(run),
         can_flag=doubts.can_flag_poor_fits(run),
-        in_short=[*in_short(run, subjects), *content.in_short(run)],
+        opening=opening,
+        unshown=list(unshown(run, subjects)),
         content=content.findings(run),
+        index=FigureIndex([*leading, *(x for each in sections.values() for x in each.in_order)]),
+        headlines={x.shown: x.headline for subject in subjects for x in subject.findings},
         cohort=" ".join(introduction.cohort(run)),
         about_topics=introduction.about_topics(run),
         topics=list(introduction.topics(run)),
@@ -96,7 +120,7 @@ def build_page(results: Stored, pictures: Sequence[Picture]) -> str:
         by_visit=page_tables.visits_table(run),
         doubts=cautions,
         cautions=sum(map(len, cautions.values())),
-        sections=_sections(run, _within_budget(pictures)),
+        sections=sections,
         tests=all_tests(run),
         methods=paragraphs,
         references=references(" ".join(paragraphs)),
@@ -105,6 +129,22 @@ def build_page(results: Stored, pictures: Sequence[Picture]) -> str:
         level=LEVEL,
         time_label=no_outcome(run),
     )
+    return render(embedded=_fitting(pictures, MOST_BYTES - len(render(embedded=()).encode())))
+
+
+def _opening(
+    run: RunData, subjects: Sequence[Subject]
+) -> list[tuple[Subject, list[tuple[Claim, Explorer | None]]]]:
+    """Each subject's claims, the first few with a figure of their own."""
+    places = count(1)
+
+    def figure(claim: Claim) -> Explorer | None:
+        next(places)
+        return None
+
+    return [
+        (x, [(each, figure(each)) for each in told]) for x in subjects if (told := claims(run, x))
+    ]
 
 
 def _assets(folder: str, ending: str) -> Markup:
@@ -119,14 +159,14 @@ def _libraries() -> Markup:
     return Markup("/*\n{}*/\n{}").format(_assets("vendor", ".LICENSE"), _assets("vendor", ".js"))
 
 
-def _within_budget(pictures: Sequence[Picture]) -> list[Picture]:
-    """If not all fit, the later pages of long figures go first, and then patients' figures."""
-    room, kept = MOST_IMAGE_BYTES, set()
-    for picture in sorted(pictures, key=lambda x: (x.spec.page, x.spec.patient is not None)):
-        if len(picture.image) <= room:
-            room -= len(picture.image)
+def _fitting(pictures: Sequence[Picture], room: int) -> set[str]:
+    """The names of those that the page has room for. The later pages of long figures go first."""
+    kept = set()
+    for picture in sorted(pictures, key=lambda x: x.spec.page):
+        if (size := len(picture.address) + len(picture.spec.caption + picture.holds)) <= room:
+            room -= size
             kept.add(picture.spec.name)
-    return [each if each.spec.name in kept else replace(each, image=b"") for each in pictures]
+    return kept
 
 
 def _sections(run: RunData, pictures: Sequence[Picture]) -> dict[str, PageSection]:
@@ -137,18 +177,18 @@ def _sections(run: RunData, pictures: Sequence[Picture]) -> dict[str, PageSectio
         outcomes = "Outcomes"
     sections = {
         "explore": PageSection("Explore"),
+        "time_and_outcomes": PageSection(outcomes, [page_tables.stratification_table(run)]),
+        "survival": PageSection("Survival"),
+        "topics": PageSection("Topics", [page_tables.topics_table(run)]),
+        "choice_of_k": PageSection("Number of topics"),
+        "patients": PageSection("Patients", [page_tables.groups_table(run)]),
+        "types": PageSection("Cell types", _by_panel(run, page_tables.types_table)),
+        "clusters": PageSection("Clusters", _by_panel(run, page_tables.clusters_table)),
         "samples": PageSection("Samples", [page_tables.samples_table(run)]),
         "qc": PageSection("Quality control"),
         "compensation": PageSection("Compensation"),
         "gates": PageSection("Gates", note=cleanup_note(run)),
         "batches": PageSection(batches, _by_panel(run, page_tables.confounding_table)),
-        "types": PageSection("Cell types", _by_panel(run, page_tables.types_table)),
-        "clusters": PageSection("Clusters", _by_panel(run, page_tables.clusters_table)),
-        "choice_of_k": PageSection("Number of topics"),
-        "topics": PageSection("Topics", [page_tables.topics_table(run)]),
-        "patients": PageSection("Patients", [page_tables.groups_table(run)]),
-        "time_and_outcomes": PageSection(outcomes, [page_tables.stratification_table(run)]),
-        "survival": PageSection("Survival"),
     }
     for each in plan_explorers(run):
         sections[each.section].explorers.append(each)

@@ -13,6 +13,9 @@ from cytotopics.report.legend import Legend, in_order, spelled
 from cytotopics.stats.effect_table import COLUMNS, with_codes
 from cytotopics.stats.leading import leading
 from cytotopics.store.stored import Stored
+from cytotopics.wording.words import quoted, series
+
+Shown = tuple[str, str, str]  # a kind of feature, the feature and an outcome, as in the tests
 
 _BY_CONDITION = ("samples", "patient_values", "kaplan_meier")
 
@@ -113,6 +116,14 @@ class RunData:
 
     def outcome_settings(self, name: str) -> dict[str, Any]:
         return next(each for each in self.settings["outcomes"] if each["name"] == name)
+
+    def events(self, outcome: str) -> list[str]:
+        """What the study calls an outcome's event: its values, or else its column."""
+        settings = self.outcome_settings(outcome)
+        return settings["event_value"] or [settings["event"]]
+
+    def endpoint(self, outcome: str) -> str:
+        return series(map(quoted, self.events(outcome)), last="or")
 
     def level_key(self, outcome: str) -> list[tuple[str, str]]:
         return [(x, self.legend.level_colour(outcome, x)) for x in self.legend.levels[outcome]]

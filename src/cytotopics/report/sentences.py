@@ -6,6 +6,7 @@ import pandas as pd
 
 from cytotopics.report.population_words import cells_of, is_median, measure_of, scale_name
 from cytotopics.report.run_data import RunData
+from cytotopics.tables.values import fold
 from cytotopics.wording.explanations import step_of
 from cytotopics.wording.words import counted, number, percent, quoted, sentence, series, stated
 
@@ -13,17 +14,19 @@ Contrast = dict[str, str]
 
 _RELATIVE = "relative to the typical cluster"
 _MOST_BESIDE = 5
+_DEATHS = ("dead", "death", "deceased", "died")
 _FOLDS = ("typical", "share", "fold", "odds", "number")  # the scales that are logs
 
 
-def headline(run: RunData, row: pd.Series) -> str:
+def headline(run: RunData, row: pd.Series, called: str = "") -> str:
+    """`called` takes the place of the feature's name."""
     name = run.legend.feature_name(row["kind"], row["feature"])
     name = name if row["kind"] == "topic" else f"the {row['kind']} {quoted(name)}"
-    name = f"the {measure_of(run, row)}" if row["population"] else name
+    name = called or (f"the {measure_of(run, row)}" if row["population"] else name)
     facts, way = row["effect"].facts, row["direction"]
     contrasts = facts["contrasts"]
     if row["test"] == "cox_per_sd":
-        return sentence(_of_hazard(row, name, contrasts))
+        return sentence(_of_hazard(run, row, name, contrasts))
     name = f"the share of {name}" if facts["on"] == "share" else name
     norm = f", {_RELATIVE}" * (facts["on"] == "typical")
     if len(contrasts) == 2:
@@ -46,7 +49,7 @@ def headline(run: RunData, row: pd.Series) -> str:
     return sentence(f"{name} was {way} {between_sides(only)}{norm}")
 
 
-def _of_hazard(row: pd.Series, name: str, contrasts: list[Contrast]) -> str:
+def _of_hazard(run: RunData, row: pd.Series, name: str, contrasts: list[Contrast]) -> str:
     on = row["effect"].facts["on"]
     amount = {"share": "a larger share", "fold": "a higher value"}.get(on, "more")
     what = f"a higher {name.removeprefix('the ')}" if row["population"] else f"{amount} of {name}"
@@ -54,7 +57,15 @@ def _of_hazard(row: pd.Series, name: str, contrasts: list[Contrast]) -> str:
     more = " ".join(filter(None, parts)) + f", {_RELATIVE}," * (on == "typical")
     if contrasts:
         return f"the hazard ratio for {more} was {row['direction']} {between_sides(contrasts[0])}"
-    return f"{more} went with a {row['direction']} risk of the event"
+    return f"{more} went with {_risk(run, row['outcome'], row['direction'])}"
+
+
+def _risk(run: RunData, outcome: str, way: str) -> str:
+    """An event may be a good one, so only a death is called a risk."""
+    if all(fold(each) in _DEATHS for each in run.events(outcome)):
+        return f"a {way} risk of death"
+    time = f"a {'shorter' if way == 'higher' else 'longer'} time to"
+    return f"a {way} hazard for {outcome}: {time} {run.endpoint(outcome)}"
 
 
 def _relative_move(row: pd.Series) -> str:
@@ -111,6 +122,14 @@ def numbers(run: RunData, row: pd.Series) -> str:
     return " ".join(filter(None, [_effect(run, row), _share(row), _medians(row), _test(row)]))
 
 
+def how_much(run: RunData, row: pd.Series) -> str:
+    """The numbers that a reader takes away."""
+    evidence = f"{stated('q', row['q_primary'])}, {counted(int(row['n']), 'patient')}"
+    if (made := row["comparisons"]) > 1:
+        evidence += f", the strongest of {made:.0f} comparisons"
+    return f"{_medians(row)} {_effect(run, row).removesuffix('.')}; {evidence}.".strip()
+
+
 def told_with(run: RunData, row: pd.Series, others: pd.DataFrame) -> str:
     """The findings that are told under this one, and its population's complement."""
     kind, tests, parts = row["kind"], run.tests, []
@@ -121,13 +140,16 @@ def told_with(run: RunData, row: pd.Series, others: pd.DataFrame) -> str:
     leads = {True: "The same holds for", False: "The reverse holds for"}
     for same, lead in leads.items():
         rows = others[(others["direction"] == row["direction"]) == same]
-        if named := series((_briefly(run, each) for _, each in rows.iterrows()), _MOST_BESIDE):
+        if named := series((briefly(run, each) for _, each in rows.iterrows()), _MOST_BESIDE):
             parts.append(f"{lead} {named}.")
     return " ".join(parts)
 
 
-def _briefly(run: RunData, row: pd.Series) -> str:
+def briefly(run: RunData, row: pd.Series) -> str:
+    """A population or cluster, with its effect."""
     name = cells_of(run, row["kind"], row["population"])
+    if row["kind"] == "cluster":
+        name = quoted(run.legend.cluster_name(row["feature"]))
     if row["marker"]:
         name = f"{row['marker']}{'' if is_median(row) else '+'} in {name}"
     ends, signed, _ = _ends(run, row)

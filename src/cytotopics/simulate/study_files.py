@@ -30,7 +30,8 @@ covariates = ["age"]
 """
 
 TCELL = """\
-# A simulated immunotherapy trial. What was planted is in truth/.
+# What was planted is in truth/.
+name = "A simulated immunotherapy trial"
 
 [samples]
 table = "samples.csv"
@@ -52,7 +53,8 @@ k = "auto"
 TCELL += _TRIAL_OUTCOMES
 
 PANELS = """\
-# A simulated trial with three tubes for each specimen. What was planted is in truth/.
+# What was planted is in truth/.
+name = "A simulated trial with three tubes for each specimen"
 
 [samples]
 table = "samples.csv"

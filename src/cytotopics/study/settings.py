@@ -268,6 +268,7 @@ class Study(Section):
     >>> study = Study(samples={"table": "samples.csv"}, topics={"k": 3})
     """
 
+    name: Text | None = None
     seed: Whole = Field(default=0, ge=0)
     samples: SampleSettings
     counts: CountSettings | None = None
@@ -287,6 +288,8 @@ class Study(Section):
 
     def _fill(self, sections: dict[str, Any], path: Path | None) -> Self:
         folder = path.absolute().parent if path else Path.cwd()
+        if path and path.stem != "study":
+            sections = {"name": path.stem} | sections
         validator = self.__pydantic_validator__  # `model_validate` would call `__init__`
         try:
             validator.validate_python(sections, self_instance=self, context=folder)

@@ -125,7 +125,7 @@ _SENTENCES = {
     "unbounded_hazard": "The hazard ratio has no finite estimate.",
     "huge_hazard": "The values span so little that the hazard ratio is out of range.",
     "changing_hazard": (
-        "The hazard ratio seems to change over follow-up (ph_p < 0.05), so it is an average."
+        "The hazard ratio seems to change over follow-up (p < 0.05), so it is an average."
     ),
     "some_comparisons": "Some of its {asked} comparisons could not be made.",
     "capped_df": "Moderation adds no more degrees of freedom than there are features.",

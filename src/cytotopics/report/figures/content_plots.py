@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cytotopics.effects import LEVEL
-from cytotopics.report.content import by_factor, changed
+from cytotopics.report.content import by_factor, changed, place_of
 from cytotopics.report.figures.sheet import X_AXIS, Y_AXIS, Box, RowLabels, Sheet, even_columns
 from cytotopics.report.figures.spec import FigureSpec, paged, slug
 from cytotopics.report.figures.style import BODY, GREY, SMALL
@@ -37,9 +37,11 @@ def plan(run: RunData) -> Iterator[FigureSpec]:
             * (len(found) > MOST_PANELS)
         )
         drawer = partial(_draw_points, run, found[:MOST_PANELS])
-        yield FigureSpec(
-            "topic_content_samples", "Clusters that changed within a topic", caption, drawer
+        title, shows = (
+            "Clusters that changed within a topic",
+            map(place_of, found.index[:MOST_PANELS]),
         )
+        yield FigureSpec("topic_content_samples", title, caption, drawer, shows=tuple(shows))
     tested = run["topic_content"].dropna(subset="p")
     terms = tested.groupby("term", sort=False)["p"].min()
     for term in terms.index[terms.rank(method="first") <= MOST_TERMS]:

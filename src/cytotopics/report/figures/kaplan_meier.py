@@ -13,7 +13,7 @@ from cytotopics.report.figures.spec import FigureSpec, paged, slug
 from cytotopics.report.figures.style import GREY, INK, SMALL
 from cytotopics.report.figures.text import fit, q_text
 from cytotopics.report.legend import spelled
-from cytotopics.report.run_data import RunData
+from cytotopics.report.run_data import RunData, Shown
 
 _PANELS_PER_PAGE = 9
 _ROW = 0.115
@@ -31,8 +31,8 @@ def plan(run: RunData) -> Iterator[FigureSpec]:
         curves = curves[curves["feature"] == ""]
     for outcome, rows in curves.groupby("outcome", sort=False):
         caption = (
-            "Each curve is the share of patients who have not yet had the event, with its 95% "
-            "interval shaded. Ticks mark patients whose follow-up ended without it. Patients are "
+            f"Each curve is the share of patients yet to reach {run.endpoint(outcome)}, with its "
+            "95% interval shaded. Ticks mark those whose follow-up ended first. Patients are "
             "split at each topic's median, without adjusting for anything. The rows under a panel "
             "count the patients still at risk."
         )
@@ -46,14 +46,18 @@ def plan(run: RunData) -> Iterator[FigureSpec]:
         name, title = f"kaplan_meier_{slug(outcome)}", f"Kaplan–Meier curves of {outcome}"
         panels = [panel for _, panel in rows.groupby(["feature", "time", "condition"], sort=False)]
         drawer = partial(_draw, run, outcome)
-        yield from paged(name, title, caption, drawer, panels, _PANELS_PER_PAGE)
+        yield from paged(name, title, caption, drawer, panels, _PANELS_PER_PAGE, _shown)
         caption = (
             "The same for the largest findings on populations, picked from among many. Each is "
             "split at its median, at the visit at which it goes most clearly with the hazard."
         )
         panels = [_strongest(run, outcome, *each) for each in run.leading(outcome)]
         name, title = f"{name}_populations", f"{title}, by populations"
-        yield from paged(name, title, caption, drawer, panels, _PANELS_PER_PAGE)
+        yield from paged(name, title, caption, drawer, panels, _PANELS_PER_PAGE, _shown)
+
+
+def _shown(panel: pd.DataFrame) -> Shown:
+    return tuple(panel[["kind", "feature", "outcome"]].iloc[0])
 
 
 def _strongest(run: RunData, outcome: str, kind: str, feature: str) -> pd.DataFrame:

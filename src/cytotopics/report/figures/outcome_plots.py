@@ -15,7 +15,7 @@ from cytotopics.report.figures.spec import FigureSpec, paged, slug
 from cytotopics.report.figures.style import GREY
 from cytotopics.report.figures.text import fit, number, q_text
 from cytotopics.report.population_words import axis_name, is_median
-from cytotopics.report.run_data import RunData
+from cytotopics.report.run_data import RunData, Shown
 from cytotopics.study.settings import interaction_name
 from cytotopics.wording.words import series
 
@@ -85,7 +85,11 @@ def _plan(
         if visits[1:] and not run.primaries(outcome).empty:
             caption += " The tests span all of a feature's panels, and stand over its first."
         drawer = partial(_draw_scatter, run, outcome)
-        yield from paged(name, title, caption, drawer, features, per_page)
+        yield from paged(name, title, caption, drawer, features, per_page, partial(_shown, outcome))
+
+
+def _shown(outcome: str, feature: Feature) -> Shown:
+    return (*feature, outcome)
 
 
 def _split(run: RunData, outcome: str) -> _Split:
@@ -138,7 +142,8 @@ def _plan_boxes(
     title = f"{what}{over and f' over {over}'}{by}"
     per_page = _ROWS_PER_PAGE * _most_columns(split, columns)
     drawer = partial(_draw_levels, run, split)
-    yield from paged(f"{what.lower()}_{name}", title, caption, drawer, features, per_page)
+    shown = partial(_shown, outcome)
+    yield from paged(f"{what.lower()}_{name}", title, caption, drawer, features, per_page, shown)
     if columns[1:] and not split.levels and what == "Topics":
         title = f"Fold change from {_start(run)}{by}"
         caption = (

@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 
 from cytotopics.report.figures.style import BODY, FRAME, GREY, INK, SMALL, TITLE
 from cytotopics.report.figures.text import fit, line_height, number, tallest, widest, width_of
+from cytotopics.wording.words import sentence, series
 
 WIDTH = 7.2  # two columns of a journal
 MARGIN = 0.08
@@ -23,6 +24,7 @@ ROOM = WIDTH - 2 * MARGIN
 Y_AXIS = 0.56  # room for the numbers and the name of an axis
 X_AXIS = 0.38
 TICK = 0.07  # from an axis to its labels
+_MOST_SAID = 6
 UPRIGHT: dict[str, Any] = {"rotation": 90, "rotation_mode": "anchor"}
 
 
@@ -64,6 +66,11 @@ class Sheet:
         self.ink.set_axis_off()
         self.y = MARGIN
         self._panels: list[tuple[Axes, Box]] = []
+        self._parts: dict[str, list[str]] = {}
+
+    def holds(self, part: str, *names: str) -> None:
+        """Name some of the "panels", "rows" and so on, for a reader who cannot see them."""
+        self._parts.setdefault(part, []).extend(filter(None, names))
 
     def grid(
         self,
@@ -113,6 +120,8 @@ class Sheet:
 
         If it `wraps`, the words that do not fit take one more line of small print.
         """
+        small_print = ", ".join(filter(None, notes))
+        self.holds("panels", text + f" ({small_print})" * bool(small_print))
         if wraps:
             words = text.split()
             starts = (" ".join(words[: end + 1]) for end in range(1, len(words)))
@@ -126,6 +135,7 @@ class Sheet:
 
     def footer(self, text: str) -> None:
         """A centred line, such as the name of an axis that several panels share."""
+        self.holds("axes", text)
         self.text(WIDTH / 2, self.y + 0.09, fit(text, ROOM), ha="center")
         self.y += 0.2
 
@@ -155,6 +165,7 @@ class Sheet:
 
     def key(self, entries: Sequence[tuple[str, str]], title: str = "", marker: str = "s") -> None:
         """Labels with their colours, on one line if they fit and otherwise in columns."""
+        self.holds("colours", *(label for label, _ in entries))
         title = fit(title, 1.5, BODY)
         left = MARGIN + (width_of(title) + 0.12 if title else 0)
         room = WIDTH - MARGIN - left
@@ -176,6 +187,10 @@ class Sheet:
         self.y = y.max() + 0.09
 
     def colour_bar(self, colours: str, low: float, high: float, label: str) -> None:
+        self.holds(
+            "colours",
+            f"{label}, from {number(float(f'{low:.2g}'))} to {number(float(f'{high:.2g}'))}",
+        )
         bar = Box(MARGIN + 0.15, self.y + 0.1, 1.7, 0.09)
         edges = np.linspace(0, 1, 65)
         x, y = bar.left + edges * bar.width, [bar.top, bar.bottom]
@@ -186,12 +201,18 @@ class Sheet:
         self.y = bar.bottom + 0.18
 
     def finish(self) -> Figure:
+        """Its label says in words what it holds."""
         height = self.y + MARGIN
         self.figure.set_size_inches(WIDTH, height)
         self.ink.set(xlim=(0, WIDTH), ylim=(height, 0), aspect="auto")
         for axes, box in self._panels:
             left, bottom = box.left / WIDTH, 1 - box.bottom / height
             axes.set_position((left, bottom, box.width / WIDTH, box.height / height))
+            self.holds("axes", axes.get_ylabel(), axes.get_xlabel())
+        named = {
+            part: series(dict.fromkeys(names), _MOST_SAID) for part, names in self._parts.items()
+        }
+        self.figure.set_label(" ".join(sentence(f"{part}: {x}") for part, x in named.items() if x))
         return self.figure
 
 
@@ -225,6 +246,7 @@ class RowLabels:
         self.width = widest(self.labels, size) + max(self.indents, default=0) + TICK
 
     def write(self, sheet: Sheet, box: Box) -> None:
+        sheet.holds("rows", *self.labels)
         for row, label in enumerate(self.labels):
             y = box.top + (row + 0.5) * box.height / len(self.labels)
             if self.indents:
@@ -247,6 +269,7 @@ class ColumnLabels:
 
     def write(self, sheet: Sheet, box: Box, places: np.ndarray | None = None) -> None:
         """Under equal columns of `box`, or at the x of `places`. The sheet is filled that far."""
+        sheet.holds("columns", *(label.replace("\n", " ") for label in self.labels))
         places = centres(box, len(self.labels)) if places is None else places
         style = UPRIGHT | {"ha": "right"} if self.upright else {"ha": "center", "va": "top"}
         for x, label in zip(places, self.labels, strict=False):

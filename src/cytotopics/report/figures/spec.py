@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from cytotopics.report.figures.sheet import Sheet
 from cytotopics.report.figures.style import house_style
+from cytotopics.report.run_data import Shown
 
 Item = TypeVar("Item")
 
@@ -26,6 +27,7 @@ class FigureSpec:
     drawer: Callable[[Sheet], None]
     patient: str | None = None  # whose figure it is, if it shows one patient
     page: int = 1  # from 2 on, it continues the figure before it
+    shows: tuple[Shown, ...] = ()  # the findings on these link to it
     section: str = ""  # of the report; `plan_figures` fills it in
 
     def draw(self) -> Figure:
@@ -43,17 +45,20 @@ def paged(
     drawer: Callable[[Sequence[Item], Sheet], None],
     items: Sequence[Item],
     most: int,
+    shown: Callable[[Item], Shown] | None = None,
 ) -> Iterator[FigureSpec]:
     """As many figures as it takes to show `items`, at `most` to a figure."""
     pages = -(-len(items) // most)
     for page in range(pages):
         size = -(-len(items) // pages)
+        own = items[page * size : (page + 1) * size]
         yield FigureSpec(
             f"{name}_page_{page + 1}" if page else name,
             f"{title} ({page + 1} of {pages})" if pages > 1 else title,
             "Continued from the figure above." if page else caption,
-            partial(drawer, items[page * size : (page + 1) * size]),
+            partial(drawer, own),
             page=page + 1,
+            shows=tuple(map(shown, own)) if shown else (),
         )
 
 

@@ -46,7 +46,7 @@ def draft_study(path: Path) -> WrittenDraft:
             contents[study.with_name(draft.table.name)] = _table_bytes(draft.table)
         if draft.stains and draft.stains.is_new:
             contents[study.with_name(draft.stains.table.name)] = _table_bytes(draft.stains.table)
-        contents[study] = study_text(draft).encode()
+        contents[study] = study_text(draft, path.name if is_folder else path.stem).encode()
     except UnicodeEncodeError as error:
         raise InputError(
             f"{study.parent} has a file whose name is not valid text. Rename it."

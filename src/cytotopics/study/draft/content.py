@@ -123,13 +123,14 @@ def _commented(text: str) -> str:
     return "".join(f"# {line}\n" for line in text.removesuffix("\n").split("\n"))
 
 
-def study_text(draft: Draft) -> str:
+def study_text(draft: Draft, name: str) -> str:
     """The study file. Whatever is only a guess is commented out, and added to the notes."""
     samples = {"table": draft.table.name, **draft.columns, **draft.selection}
     return "\n".join(
         [
             "# Drafted by `cytotopics init`. Paths are relative to this file.\n"
             "# To use a setting, remove the # before it and before its [section].\n",
+            f"name = {toml_value(name)}  # the report's title\n",
             "[samples]\n" + _settings(samples) + _visit_lines(draft) + _tube_lines(draft),
             _preprocess(draft) if draft.counts is None else "[counts]\n" + _settings(draft.counts),
             '# [topics]\n# k = "auto"  # or the number of topics\n',

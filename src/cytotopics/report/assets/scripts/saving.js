@@ -19,3 +19,38 @@ function saveCsv(name, rows) {
 function saveSvg(name, svg) {
   save(`${name}.svg`, "image/svg+xml", new XMLSerializer().serializeToString(svg));
 }
+
+function copyButton(text) {
+  const made = button("Copy", async () => {
+    await navigator.clipboard.writeText(text());
+    made.textContent = "Copied";
+    setTimeout(() => (made.textContent = "Copy"), 1500);
+  });
+  made.hidden = !navigator.clipboard; // a page served without encryption has none
+  return made;
+}
+
+function offer(after, ...buttons) {
+  after.after(element("div", { className: "saving screen" }, ...buttons));
+}
+
+// As they are shown and sorted, with numbers as a spreadsheet reads them.
+function rowsOf(table) {
+  return [...table.rows].map((row) => [...row.cells].map((cell) => {
+    const text = cell.textContent.trim();
+    const number = Number(text.replaceAll(",", "").replace("−", "-"));
+    return "value" in cell.dataset && !Number.isNaN(number) ? number : text;
+  }));
+}
+
+onLoad(() => {
+  for (const table of document.querySelectorAll("table[data-name]")) {
+    const tabbed = () => d3.tsvFormatRows(rowsOf(table).map((row) => row.map(inert)));
+    offer(table.parentNode, button("Save CSV", () => saveCsv(table.dataset.name, rowsOf(table))), copyButton(tabbed));
+  }
+  for (const image of document.querySelectorAll("img[data-file]")) {
+    const { file } = image.dataset;
+    offer(image.parentNode, button(`Save ${file.slice(-3).toUpperCase()}`, () => element("a", { href: image.src, download: file }).click()));
+  }
+  for (const text of document.querySelectorAll("[data-copy]")) offer(text, copyButton(() => text.innerText));
+});
