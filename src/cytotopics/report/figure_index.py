@@ -8,34 +8,32 @@ from cytotopics.report.findings import KINDS
 from cytotopics.report.run_data import Shown
 
 
-def anchor(figure: FigureSpec | Explorer) -> str:
-    return figure.name if isinstance(figure, Explorer) else f"figure-{figure.name}"
-
-
 class FigureIndex:
     """The further pages of a figure share its number."""
 
     def __init__(self, figures: Iterable[FigureSpec | Explorer]) -> None:
-        self._numbers: dict[str, int] = {}
-        self._drawn: dict[Shown, FigureSpec] = {}
+        self._explorers: dict[str, Link] = {}
+        self._pictures: dict[str, Link] = {}
+        self._showing: dict[Shown, Link] = {}
         number = 0
         for each in figures:
-            number += isinstance(each, Explorer) or each.page == 1
-            self._numbers[anchor(each)] = number
-            if isinstance(each, FigureSpec):
-                self._drawn = dict.fromkeys(each.shows, each) | self._drawn
-
-    def label(self, figure: FigureSpec | Explorer) -> str:
-        return f"Figure {self._numbers[anchor(figure)]}"
+            if isinstance(each, Explorer):
+                number += 1
+                self._explorers[each.name] = Link(f"Figure {number}", each.name)
+                continue
+            number += each.page == 1
+            link = self._pictures[each.name] = Link(
+                f"Figure {number}", f"figure-{number}-{each.page}"
+            )
+            self._showing = dict.fromkeys(each.shows, link) | self._showing
 
     def link(self, figure: FigureSpec | Explorer) -> Link:
-        return Link(self.label(figure), anchor(figure))
+        return (self._explorers if isinstance(figure, Explorer) else self._pictures)[figure.name]
 
     def links(self, shown: Shown) -> list[Link]:
         """To the figure that is drawn of it, if any, and to the same in the explorer."""
-        links = [self.link(self._drawn[shown])] if shown in self._drawn else []
-        if "features" in self._numbers and shown[0] in KINDS:
+        links = [self._showing[shown]] if shown in self._showing else []
+        if (explorer := self._explorers.get("features")) and shown[0] in KINDS:
             wanted = dict(zip(("kind", "feature", "outcome"), shown, strict=True))
-            text = "Explore" if links else f"Show in Figure {self._numbers['features']}"
-            links.append(Link(text, "features", wanted))
+            links.append(Link("Explore" if links else explorer.text, explorer.to, wanted))
         return links

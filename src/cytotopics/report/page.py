@@ -17,7 +17,7 @@ from cytotopics.report.all_tests import all_tests, no_outcome
 from cytotopics.report.citations import references
 from cytotopics.report.explorers import plan_explorers
 from cytotopics.report.explorers.spec import Explorer
-from cytotopics.report.figure_index import FigureIndex, anchor
+from cytotopics.report.figure_index import FigureIndex
 from cytotopics.report.figures import FigureSpec
 from cytotopics.report.findings import Subject
 from cytotopics.report.methods import cleanup_note, methods
@@ -93,7 +93,6 @@ def build_page(results: Stored, pictures: Sequence[Picture], made: date | None =
         lstrip_blocks=True,
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    templates.globals["anchor"] = anchor
     render = partial(
         templates.get_template("report.html").render,
         styles=_assets("styles", ".css"),
