@@ -1,5 +1,6 @@
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -98,9 +99,45 @@ def test_counts_from_cell_labels(cohort, tmp_path, monkeypatch):
     (tmp_path / "cells.h5ad").write_text("not HDF5")
     with pytest.raises(InputError, match="cannot be read as AnnData"):
         cohort(SAMPLES, settings)
-    monkeypatch.setitem(sys.modules, "anndata.io", None)
+    monkeypatch.setitem(sys.modules, "anndata.experimental", None)
     with pytest.raises(InputError, match="needs the anndata extra"):
         cohort(SAMPLES, settings)
+
+
+@pytest.mark.filterwarnings("error")
+def test_labels_as_anndata_0_7_wrote_them_are_names_not_codes(cohort, tmp_path):
+    h5py = pytest.importorskip("h5py")
+    names, samples = [str(n) for n in range(1, 13)], np.repeat(np.arange(12), np.arange(1, 13))
+    with h5py.File(tmp_path / "cells.h5ad", "w") as file:
+        obs = file.create_group("obs")
+        obs.attrs.update({"encoding-type": "dataframe", "encoding-version": "0.1.0"})
+        obs.attrs.update({"_index": "_index", "column-order": ["sample", "cluster"]})
+        obs["_index"] = [f"cell{n}" for n in range(len(samples))]
+        obs["sample"], obs["__categories/sample"] = samples, names
+        obs["cluster"], obs["__categories/cluster"] = samples % 2, ["odd", "even"]
+        for column in ("sample", "cluster"):
+            obs[column].attrs["categories"] = obs["__categories"][column].ref
+    table = "\n".join(["sample", *names]), '[counts]\ntable = "cells.h5ad"\n'
+    counts = cohort(*table).counts
+    assert counts.sum(axis=1).to_dict() == {name: int(name) for name in names}
+    assert counts.loc["12"].to_dict() == {"odd": 0, "even": 12}
+    with h5py.File(tmp_path / "cells.h5ad", "w") as file:  # before 0.7, the names lay in uns
+        file["obs"] = np.rec.fromarrays([samples, samples % 2], names="sample,cluster")
+    with pytest.raises(InputError, match=r"0\.7 or later"):
+        cohort(*table)
+
+
+def test_nothing_of_an_h5ad_is_read_but_its_two_columns(cohort, tmp_path):
+    anndata, h5py = pytest.importorskip("anndata"), pytest.importorskip("h5py")
+    obs = pd.DataFrame({"sample": list("ABC"), "cluster": [1, 2, 2], "x": 0}, list("uvw"))
+    with anndata.settings.override(allow_write_nullable_strings=True):
+        anndata.AnnData(np.eye(3), obs, layers={"raw": np.eye(3)}).write_h5ad(tmp_path / "c.h5ad")
+    with h5py.File(tmp_path / "c.h5ad", "r+") as file:
+        for place in ("X", "layers/raw", "obs/x"):  # move their values to a file that is not there
+            shape, attrs = file[place].shape, dict(file.pop(place).attrs)
+            file.create_dataset(place, shape, "f8", external="gone").attrs.update(attrs)
+    counts = cohort(SAMPLES, '[counts]\ntable = "c.h5ad"\n').counts
+    assert counts.to_dict("list") == {"1": [1, 0, 0], "2": [0, 1, 1]}
 
 
 def test_rounded_percentages_of_many_clusters_are_refused(cohort):
