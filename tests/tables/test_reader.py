@@ -281,7 +281,7 @@ def test_a_workbook_that_unpacks_too_large_is_refused(workbook, monkeypatch):
     with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("padding", bytes(2_000_000))
     monkeypatch.setattr("cytotopics.tables.workbooks.MAX_UNPACKED_BYTES", 1_000_000)
-    with pytest.raises(InputError, match="holds 2 MB"):
+    with pytest.raises(InputError, match=r"holds 2,\d+,\d+ bytes unpacked"):
         read_table(path)
 
 
@@ -294,8 +294,20 @@ def test_too_many_cells_are_refused_before_the_rest_is_split(table, monkeypatch)
 def test_oversized_text_is_refused_unread(tmp_path):
     with (tmp_path / "big.csv").open("wb") as file:
         file.truncate(limits.MAX_TABLE_BYTES + 1)
-    with pytest.raises(InputError, match="the limit for such a table is 30 MB"):
+    with pytest.raises(InputError, match=r"30,000,001 bytes; the limit .* is 30,000,000 \(30 MB"):
         read_table(tmp_path / "big.csv")
+
+
+@pytest.mark.parametrize("title", ["Study {}", "Study {},,", "# line {}", "setting {},on"])
+def test_too_many_titles_are_refused_with_their_limit(table, title):
+    def under(titles):
+        rows = [*map(title.format, range(titles)), "sample,x,y", "a,1,2", "b,3,4", "c,5,6"]
+        return table("\n".join(rows), expect=["sample", "x"])
+
+    assert under(49).frame["sample"].tolist() == ["a", "b", "c"]
+    for titles in (50, 300):
+        with pytest.raises(InputError, match=f"start in row {titles + 1}, and at most 49 rows"):
+            under(titles)
 
 
 def test_parquet(tmp_path):

@@ -364,7 +364,10 @@ def read_study(path: Path) -> Study:
     """Read and validate a study file. Its paths come back absolute."""
     try:
         if path.stat().st_size > MAX_STUDY_BYTES:
-            raise InputError(f"{path} is too large to be a study file. Give the study.toml.")
+            raise InputError(
+                f"{path} is over {MAX_STUDY_BYTES // 10**6} MB, too large to be a study file. "
+                "Give the study.toml."
+            )
         settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise InputError(

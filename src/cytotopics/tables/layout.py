@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import dropwhile
 from pathlib import Path
-from statistics import median_high
+from statistics import median_high, median_low
 
 from cytotopics.errors import InputError, listing
 from cytotopics.notices import Notice, remark
@@ -45,6 +46,7 @@ def find_table(path: Path, grid: Grid, expect: Sequence[str]) -> Table:
     rows = [row for row in rows if not re.fullmatch(r"sep=.?|```\w*", "".join(row[1]))]
     if not rows:
         raise InputError(f"{path} is empty. It needs a header row and rows of values.")
+    _refuse_late_header(path, rows)
     at = _header_position(rows, expect)
     number, header = rows[at]
     body, notes = _without_notes(rows[at + 1 :], rows[at])
@@ -79,6 +81,18 @@ def _filled(cells: Sequence[str]) -> int:
 
 def _has_numbers(cells: Sequence[str]) -> bool:
     return any(map(number_readings, cells))
+
+
+def _refuse_late_header(path: Path, rows: list[Row]) -> None:
+    """A table that is wider than all the rows searched for its header starts below them."""
+    widest = max(_filled(cells) for _, cells in rows[:HEADER_SEARCH_ROWS])
+    below = list(dropwhile(lambda row: _filled(row[1]) <= widest, rows[HEADER_SEARCH_ROWS:]))
+    if len(below) > 1 and median_low(_filled(cells) for _, cells in below) > widest:
+        raise InputError(
+            f"{path}: the table seems to start in row {below[0][0]}, and at most "
+            f"{HEADER_SEARCH_ROWS - 1} rows of titles and notes may stand above its header. "
+            "Remove some. If the header is higher up, name every column."
+        )
 
 
 def _header_position(rows: list[Row], expect: Sequence[str]) -> int:

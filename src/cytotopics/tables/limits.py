@@ -8,11 +8,12 @@ MAX_TABLE_ROWS = 500_000
 MAX_TABLE_COLUMNS = 20_000
 
 
-def check_bytes(source: object, size: int, limit: int = MAX_TABLE_BYTES) -> None:
+def check_bytes(source: object, size: int, limit: int = MAX_TABLE_BYTES, state: str = "") -> None:
     if size > limit:
         raise InputError(
-            f"{source} holds {size / 1e6:,.0f} MB; the limit for such a table is "
-            f"{limit / 1e6:,.0f} MB. Remove the rows and columns that the study does not use."
+            f"{source} holds {size:,} bytes{state}; the limit for such a table is "
+            f"{limit:,} ({limit / 1e6:,.0f} MB). Remove the rows and columns that the study does "
+            "not use."
         )
 
 

@@ -37,7 +37,7 @@ def read_parquet(path: Path, data: bytes, max_cells: int, max_bytes: int) -> tup
             return table, (table.schema.pandas_metadata or {}).get("index_columns", [])
     except (pa.ArrowException, OSError, ValueError) as error:
         raise InputError(f"{path} is a damaged Parquet file ({error}). Write it again.") from error
-    check_bytes(path, size, max_bytes)
+    check_bytes(path, size, max_bytes, " unpacked")
     raise InputError(
         f"{path} has {cells:,} cells; the limit is {max_cells:,}. "
         "Remove what the study does not use."

@@ -38,7 +38,7 @@ def _visible_sheets(path: Path, data: bytes) -> Iterator[CalamineSheet]:
     check_bytes(path, len(data))
     try:
         parts = zipfile.ZipFile(io.BytesIO(data)).infolist() if data.startswith(_XLSX) else []
-        check_bytes(path, sum(part.file_size for part in parts), MAX_UNPACKED_BYTES)
+        check_bytes(path, sum(part.file_size for part in parts), MAX_UNPACKED_BYTES, " unpacked")
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         for about in book.sheets_metadata:
             if about.visible == SheetVisibleEnum.Visible:
