@@ -1,5 +1,6 @@
 import json
 import os
+import re
 from itertools import count
 from pathlib import Path
 
@@ -153,6 +154,23 @@ def tube(tmp_path):
         return open_events(path)
 
     return write
+
+
+@pytest.fixture
+def amplified():
+    """Give some channels of a file a $PnG. If `stored`, their values grow by it too."""
+
+    def rewrite(path, gains, stored=False):
+        file, values = open_events(path), cytotopics.read_events(path)
+        if stored:
+            values[list(gains)] *= list(gains.values())
+        numbers = {file.channels.index(channel) + 1: gain for channel, gain in gains.items()}
+        keywords = file.keywords | {f"$P{n}#": str(gain) for n, gain in numbers.items()}
+        write_fcs(path, values, file.channels, file.markers, keywords)  # which writes no gain
+        path.write_bytes(re.sub(rb"(\$P\d+)#", rb"\1G", path.read_bytes(), count=len(gains)))
+        return open_events(path)
+
+    return rewrite
 
 
 @pytest.fixture

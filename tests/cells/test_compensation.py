@@ -120,3 +120,19 @@ def test_real_files_saved_after_compensation_are_not_compensated_again(data, tub
         choose_compensation({"s": saved})
     with pytest.raises(InputError, match="'s' appears to be compensated already"):
         choose_compensation({"s": saved}, spillover)
+
+
+@pytest.mark.parametrize("source", ["file", "study", "sample"])
+def test_a_matrix_is_of_values_not_divided_by_their_gain(tube, amplified, source):
+    matrix = Spillover(channels=("A", "B"), matrix=[[1, 0.2], [0, 1]])
+    own = {"SPILL": spillover_keyword(matrix.channels, matrix.matrix)} if source == "file" else {}
+    file = amplified(tube({"B": [2000, 2400], "A": [10000, 10000]}, own).path, {"B": 4})
+    setting, per_sample = matrix if source == "study" else "auto", {"s": matrix}
+    choice = choose_compensation({"s": file}, setting, per_sample if source == "sample" else {})
+    values = Scaler(file.channels, ["A", "B"], choice.spillovers["s"], {})(next(file.chunks()))
+    np.testing.assert_allclose(values, [[10000, 0], [10000, 100]], atol=1e-3)
+
+
+def test_gains_do_not_make_a_raw_file_look_compensated(flow, amplified):
+    file = amplified(flow().path, {"PE-A": 20})
+    assert choose_compensation({"s": file}).spillovers["s"] is not None

@@ -202,3 +202,22 @@ def test_init_on_a_real_folder(data, tmp_path, listed):
     assert len(study.cohort.samples) == len(pd.read_csv(folder / "samples.csv")) == 8
     drafted = pd.read_csv(study.study.preprocess.single_stains)
     assert dict(drafted.to_numpy()) == dict(pd.read_csv(source / "stains.csv").to_numpy())
+
+
+def test_controls_serve_at_another_gain_and_their_table_reads_back(bench, amplified, tmp_path):
+    for name in "ab":
+        amplified(bench.folder / f"{name}.fcs", {"PE-A": 2}, stored=True)
+    np.testing.assert_allclose(bench.check()[0], TRUTH, atol=0.002)
+    cytotopics.run(bench.study(), tmp_path / "out", until="preprocess", quiet=True)
+    table = tmp_path / "out" / "tables" / "compensation.csv"
+    written = read_spillover(table).on(DYES).matrix
+    assert (written[0, 1], written[1, 0]) == pytest.approx((0.6, 0.02), abs=0.004)
+    again = read_inputs(bench.study(single_stains=None, compensation=table)).plan.samples["a"]
+    np.testing.assert_allclose(again.spillover.matrix, TRUTH, atol=0.002)
+
+
+def test_a_high_gain_does_not_make_a_control_look_mislabelled(bench, amplified):
+    for path in bench.folder.rglob("*.fcs"):
+        amplified(path, {"FITC-A": 20})
+    matrix, warnings = bench.check()
+    assert matrix[0, 1] == pytest.approx(0.3 * 20, rel=0.01) and not warnings

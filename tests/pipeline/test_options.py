@@ -10,7 +10,8 @@ from scipy.stats import wasserstein_distance
 
 import cytotopics
 from cytotopics import InputError
-from cytotopics.cells.compensation.spillover import own_spillover
+from cytotopics.cells.compensation.spillover import Spillover, own_spillover
+from cytotopics.cells.compensation.step import Compensate
 from cytotopics.cells.event_files import open_events
 from cytotopics.cells.gating import step as gating
 from cytotopics.fcs.writer import write_fcs
@@ -77,6 +78,26 @@ def test_frozen_flowjo_gates_follow_their_marker_to_another_channel(lab):
     moved = project(lab)
     # Quality control sees other stored values, and may remove a few other events.
     assert np.allclose(moved.gates["percent_of_parent"], trained.gates["percent_of_parent"], atol=2)
+
+
+def test_gains_change_no_gate_and_an_early_model_reads_them_as_it_did(lab, amplified, monkeypatch):
+    write_workspace(lab, lambda file: 0.1)
+    path = lab.folder / "gates.wsp"
+    path.write_text(path.read_text().replace("Comp-FITC-A", "Comp-PE-A"))
+    plain = lab.run("preprocess").gates
+    for file in lab.samples["file"]:
+        amplified(lab.folder / file, {"PE-A": 8})
+    with monkeypatch.context() as patch:  # the first version
+        patch.setattr(Compensate, "version", 1)
+        patch.setattr(Spillover, "for_chunks", lambda self, file: self)
+        early = lab.run("topics")
+    assert early.gates["count"].sum() < plain["count"].sum() - 100
+    again = project(lab)
+    assert again.counts.equals(early.counts) and again.gates["count"].equals(early.gates["count"])
+    trained = lab.run("topics")
+    assert np.allclose(trained.gates["count"], plain["count"], atol=1)
+    lab.write()  # the frozen gates, with the files' own matrices
+    assert project(lab, "frozen").counts.equals(trained.counts)
 
 
 def test_an_identity_matrix_in_a_workspace_leaves_no_sample_uncompensated(lab):

@@ -27,6 +27,7 @@ class Intake:
         self.study, self.cohort, self.problems = study, cohort, problems
         self.settings = study.preprocess  # less what a frozen model decides
         self.projecting = projecting
+        self.divides_first = False  # as an early model does, by $PnG before any matrix
         self.clustered: tuple[str, ...] = ()  # the channels of the clustering markers
         self.population_type = self.settings.population  # unless a gate has that name
         self.typed: Mapping[str, Transform] = {}  # the scale of a template's numbers, if another
@@ -65,7 +66,8 @@ class Intake:
         """Each sample's gates and matrix in the workspace, if there is one."""
         with self.problems.catch():
             if self.settings.workspace:
-                matched = read_workspace(self.settings.workspace).match(self.files)
+                workspace = read_workspace(self.settings.workspace)
+                matched = workspace.match(self.files, self.divides_first)
                 self.notices += map(remark, matched.warnings)
                 return matched.gates
         return {}

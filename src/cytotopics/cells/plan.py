@@ -75,6 +75,7 @@ def plan_steps(study: Study, cohort: Cohort, frozen: Sequence[Step], problems: P
         intake.settings = PreprocessSettings.model_construct(
             **{key: getattr(study.preprocess, key) for key in kept}
         )
+        intake.divides_first = any(isinstance(s, Compensate) and s.fitted_with < 2 for s in frozen)
         intake.needed = {channel for step in frozen for channel in step.needs(intake)}
         intake.wanted = {channel for step in frozen for channel in step.wants()}
         intake.clustered = next((s.channels for s in frozen if isinstance(s, Cluster)), ())

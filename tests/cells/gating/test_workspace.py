@@ -46,6 +46,9 @@ def boolean(name, kind, *paths):
 
 HIGH = population("high", dimension("B", 100))
 PLANE = dimension("A_1") + dimension("B")
+FOCI = vertices((62.7724519002, 157.4044547167), (94.2275480998, 93.5955452833))
+EDGE = vertices((96, 90), (61, 161), (67, 113), (90, 139))
+ELLIPSE = population("e", f"{PLANE}<g:foci>{FOCI}</g:foci><g:edge>{EDGE}</g:edge>", "EllipsoidGate")
 
 
 def sample(gates=HIGH, uri="file:/C:/my%20data/tube.fcs", original="", scales=(), matrix=""):
@@ -85,12 +88,15 @@ def tube(tmp_path):
 
 
 @pytest.fixture
-def members(workspace, tube):
+def members(workspace, tube, amplified):
     """For each gate, the rows of `points` that are in it."""
 
-    def apply(points, gates, channels=("A/1", "B"), **settings):
-        file = tube(points, channels=channels)
-        drawn = workspace(sample(gates, **settings)).match({"s": file}).gates["s"]
+    def apply(
+        points, gates, channels=("A/1", "B"), keywords=None, gains=None, early=False, **settings
+    ):
+        file = tube(points, channels=channels, keywords=keywords)
+        file = amplified(file.path, gains) if gains else file
+        drawn = workspace(sample(gates, **settings)).match({"s": file}, early).gates["s"]
         drawn = DrawnGates.model_validate_json(drawn.model_dump_json()).on({}, drawn.spillover)
         masks = drawn.tree.apply(drawn.scaler(file.channels)(next(file.chunks())))
         return {gate: np.flatnonzero(mask).tolist() for gate, mask in masks.items()}
@@ -119,16 +125,11 @@ def test_events_off_an_axis_count_as_at_its_end(members):
 
 def test_an_ellipse_is_read_from_display_coordinates(members):
     """A geometry that FlowJo 10.6 saved: semi-axes of 39.6 and 17.4 about (78.5, 125.5)."""
-    foci = vertices((62.7724519002, 157.4044547167), (94.2275480998, 93.5955452833))
-    edge = vertices((96, 90), (61, 161), (67, 113), (90, 139))
-    gate = population(
-        "e", f"{PLANE}<g:foci>{foci}</g:foci><g:edge>{edge}</g:edge>", "EllipsoidGate"
-    )
     along, across = np.array([17.5, -35.5]), np.array([35.5, 17.5]) * 17.36 / 39.58
     shown = np.array([(78.5, 125.5) + r * way for r in (0.98, 1.02) for way in (along, -across)])
     points = np.column_stack([shown[:, 0] * 1024, 10 ** (1 + shown[:, 1] / 64)])
     scales = {"A_1": 'linear minRange="0" maxRange="262144"', "B": 'log offset="10" decades="4"'}
-    assert members(points, gate, scales=scales) == {"e": [0, 1]}
+    assert members(points, ELLIPSE, scales=scales) == {"e": [0, 1]}
 
 
 @pytest.mark.parametrize(
@@ -184,11 +185,51 @@ def test_an_exported_file_is_not_compensated_again(members):
     assert members([(200, 150), (0, 50)], gates, channels, matrix=MATRIX) == {"net": [0]}
 
 
-def test_time_gates_are_in_ticks_times_gain(members):
-    scales = {"Time": 'linear minRange="0" maxRange="70" gain="0.0102"'}
-    points = [(0, 970), (0, 990), (0, 4900), (0, 4910)]
-    gate = population("t", dimension("Time", 10, 50))
-    assert members(points, gate, ("B", "Time"), scales=scales) == {"t": [1, 2]}
+@pytest.mark.parametrize(
+    ("gain", "step", "early", "ticks"),
+    [
+        ('gain="0.0125"', "0.01", False, (800, 15_200)),
+        ('gain="0.0125"', "", False, (800, 15_200)),
+        ('gain="1"', "0.01", False, (1000, 19_000)),
+        ('gain="1.0"', "0.01", False, (1000, 19_000)),
+        ("", "0.01", False, (1000, 19_000)),
+        ('gain="1"', "", False, (10, 190)),
+        ('gain="1"', "0.01", True, (10, 190)),
+    ],
+)
+def test_time_is_in_seconds_by_its_gain_or_else_the_time_step(members, gain, step, early, ticks):
+    scales = {"Time": f'linear minRange="0" maxRange="300" {gain}'}
+    points = [(0, tick + 0.5) for tick in range(20_000)]
+    gate, keywords = population("t", dimension("Time", 10, 190)), {"$TIMESTEP": step}
+    found = members(points, gate, ("B", "Time"), keywords, {"Time": 0.01}, early, scales=scales)
+    assert found == {"t": list(range(*ticks))}
+
+
+@pytest.mark.parametrize("gain", [1, 4])
+def test_other_gates_and_the_matrix_are_on_stored_values(members, gain):
+    """Compensated, the first event is at 0 in B. Dividing by $PnG first puts it at -6,000."""
+    wide = f'linear minRange="-9000" maxRange="9000" gain="{gain}"'
+    settings = {"matrix": MATRIX.replace("0.5", "0.2"), "scales": {"B": wide, "Comp-B": wide}}
+    gates = population("raw", dimension("B", 1999, 2001))
+    gates += population("net", dimension("Comp-B", -1, 1))
+    points = [(10_000, 2000), (10_000, 8000)]
+    assert members(points, gates, gains={"B": 4}, **settings) == {"raw": [0], "net": [0]}
+    assert members(points, gates, gains={"B": 4}, early=True, **settings)["net"] == [1]
+
+
+@pytest.mark.parametrize("scale", ["linear", 'linear gain="1"', 'linear minRange="0" maxRange="0"'])
+def test_without_a_range_gates_lie_at_their_coordinates(members, scale):
+    corners = vertices((-500, 0), (-500, 4e6), (1500, 4e6))
+    gates = population("p", PLANE + corners, "PolygonGate")
+    gates += population("box", dimension("A_1", 0, 1500)) + population("up", dimension("B", 3e6))
+    points = [(-499, 1e4), (-501, 1e6), (0, 1.01e6), (0, 0.99e6), (1e5, 3e6), (1400, 9e9)]
+    found = members(points, gates, scales={"A_1": scale, "B": scale})
+    assert found == {"p": [0, 2], "box": [2, 3, 5], "up": [4, 5]}
+
+
+def test_an_axis_with_only_its_top_starts_at_zero(members):
+    gate, scales = population("box", dimension("B", 0, 50)), {"B": 'linear maxRange="256"'}
+    assert members([(0, -9), (0, 51)], gate, scales=scales) == {"box": [0]}
 
 
 def test_files_are_matched_by_name_then_folder_then_unique_fil(workspace, tube):
@@ -253,7 +294,10 @@ def test_signs_of_another_file_are_reported(workspace, tube):
         ({"gates": HIGH + HIGH}, "'high' is empty or repeated"),
         ({"gates": ""}, "has no gates"),
         ({"scales": {"B": 'hyperlog T="1"'}}, "'B' is hyperlog, which is not supported"),
-        ({"scales": {"B": 'linear minRange="0" maxRange="0"'}}, "impossible settings"),
+        ({"scales": {"B": 'linear minRange="5" maxRange="5"'}}, "impossible settings"),
+        ({"gates": ELLIPSE, "scales": {"B": "linear"}}, "'B' has no range"),
+        ({"gates": population("p", PLANE + vertices((0, 0)) * 2001, "PolygonGate")}, "is 2,000"),
+        ({"matrix": f"<spilloverMatrix>{'<spillover/>' * 501}</spilloverMatrix>"}, "1 to 500"),
         ({"scales": {"B": 'log offset="1e-300" decades="4"'}}, "impossible settings"),
         ({"matrix": MATRIX.replace('spectral="0"', 'spectral="1"')}, "spectral unmixing"),
         ({"matrix": MATRIX.replace('"0.5"', '"1"').replace('e="0"', 'e="1"')}, "singular"),

@@ -1,7 +1,7 @@
 """Which spillover matrix each sample of a cohort gets: never two, and never none by oversight."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -33,7 +33,7 @@ _SPECTRAL_DETECTOR = re.compile(r"(UV|V|B|YG|R)\d{1,2}-A")
 
 
 class CompensationChoice(NamedTuple):
-    """`spillovers` is by sample, in each file's own channel names; `description` is plain JSON."""
+    """`spillovers` is by sample, for its file's channel names and chunks. `description` is JSON."""
 
     spillovers: dict[str, Spillover | None]
     description: dict[str, Any]
@@ -44,11 +44,13 @@ def choose_compensation(
     files: Mapping[str, EventFile],
     setting: Setting = "auto",
     per_sample: Mapping[str, SampleSetting] | None = None,
+    divided: Collection[str] = (),
 ) -> CompensationChoice:
     """Decide each sample's compensation.
 
     A sample's own entry in `per_sample` comes first, then a matrix given as `setting`, then with
-    "auto" the matrix in the file. Files that are compensated already get none.
+    "auto" the matrix in the file. Files that are compensated already get none. A matrix is of
+    values not divided by $PnG, unless its source (OWN, STUDY or SAMPLE) is in `divided`.
 
     Raises
     ------
@@ -68,7 +70,8 @@ def choose_compensation(
     sources: dict[str, list[str]] = {}
     for sample, file in sorted(files.items()):
         with problems.catch():
-            source, spillovers[sample] = _decide(sample, file, setting, per_sample.get(sample))
+            source, found = _decide(sample, file, setting, per_sample.get(sample))
+            spillovers[sample] = found if not found or source in divided else found.for_chunks(file)
             sources.setdefault(source, []).append(sample)
     if NO_MATRIX in sources and sources.keys() - {NO_MATRIX, OFF}:
         problems.add(

@@ -8,7 +8,7 @@ import numpy as np
 
 from cytotopics.cells.arrays import Doubles
 from cytotopics.cells.compensation.control_fit import FEWEST_EVENTS, ControlEvents, DyeFit, fit_dye
-from cytotopics.cells.compensation.spillover import Spillover, checked_spillover
+from cytotopics.cells.compensation.spillover import Spillover, checked_spillover, gains_of
 from cytotopics.cells.event_files import open_events
 from cytotopics.cells.panel.channels import channel_key, is_compensated, locate_channels
 from cytotopics.cells.panel.matching import Panel
@@ -40,6 +40,7 @@ def matrix_from_stains(
     """The matrix of the controls' channels and of the `stained` ones, as the samples name them.
 
     A stained channel without a control is cleared of the other dyes, and its own stays in them.
+    Controls are judged as the first sample's $PnG would store them, and the matrix is of chunks.
     """
     problems, files, dyes = Problems(), {}, dict[str, Stain]()
     for stain in stains:
@@ -52,13 +53,14 @@ def matrix_from_stains(
     bare = [c for c in stained if channel_key(c) not in map(channel_key, dyes)]
     recorded = set.intersection(*({*map(channel_key, file.channels)} for file in files.values()))
     channels = sorted([*dyes, *(c for c in bare if channel_key(c) in recorded)])
+    gains = gains_of(channels, next(iter([*samples.values(), *files.values()])))
     unstained, fits, warnings = [], dict[str, DyeFit](), list[str]()
     for stain in (stain for stain in stains if not stain.channel):
         with problems.catch(stain.place):
-            unstained.append(_read(stain, files[stain], channels).events)
+            unstained.append(_read(stain, files[stain], channels, gains).events)
     for channel, stain in dyes.items():
         with problems.catch(stain.place):
-            control = _read(stain, files[stain], channels)
+            control = _read(stain, files[stain], channels, gains)
             fits[channel] = _fit(control, channel, channels, unstained)
             warnings += _doubts(control, fits[channel], channel, channels)
     matrix = np.eye(len(channels))
@@ -73,7 +75,9 @@ def matrix_from_stains(
         )
     warnings += _other_voltages(channels, list(files.values()), samples)
     with located("[preprocess] single_stains"):
-        return StainMatrix(checked_spillover(channels, matrix.round(6) + 0), warnings)
+        return StainMatrix(
+            checked_spillover(channels, matrix.round(6) + 0).divided(gains), warnings
+        )
 
 
 def _open(stain: Stain) -> EventFile:
@@ -95,7 +99,7 @@ def _channel(name: str, file: EventFile, panel: Panel) -> str:
     return channel
 
 
-def _read(stain: Stain, file: EventFile, channels: Sequence[str]) -> _Control:
+def _read(stain: Stain, file: EventFile, channels: Sequence[str], gains: Doubles) -> _Control:
     with located(f"'{stain.name}'"):
         columns = locate_channels(channels, file.channels)
     scatter = locate_channels(scatter_channels(file.channels), file.channels)
@@ -108,6 +112,7 @@ def _read(stain: Stain, file: EventFile, channels: Sequence[str]) -> _Control:
     if np.count_nonzero(~off) < 2 * FEWEST_EVENTS:
         fault = "is saturated" if off.any() else f"has only {len(off)} events"
         raise InputError(f"'{stain.name}' {fault}. Record the control again.")
+    values = values * gains
     return _Control(
         stain.name, ControlEvents(values, np.log(sizes.clip(1))).only(~off), values[off]
     )

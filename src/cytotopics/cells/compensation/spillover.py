@@ -1,11 +1,13 @@
 """Spillover matrices, and which one each sample gets."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cytotopics.cells.arrays import Doubles
 from cytotopics.cells.panel.channels import channel_key, is_compensated, locate_channels
 from cytotopics.errors import InputError, listing, located
 from cytotopics.fcs.event_file import MAX_CHANNELS, EventFile
@@ -44,6 +46,24 @@ class Spillover(Frozen):
         rows = [rows[i] for i in np.argsort(places)]
         names = tuple(channels[place] for place in sorted(places))
         return Spillover(channels=names, matrix=self.matrix[np.ix_(rows, rows)])
+
+    def divided(self, gains: ArrayLike) -> "Spillover":
+        """The same compensation, for values that have been divided by each channel's gain."""
+        gains = np.asarray(gains, dtype=np.float64)
+        return Spillover(channels=self.channels, matrix=self.matrix * (gains[:, None] / gains))
+
+    def for_chunks(self, file: EventFile) -> "Spillover":
+        """Instruments, FlowJo and R apply a matrix to values that are not divided by $PnG."""
+        return self.divided(gains_of(self.channels, file))
+
+
+def gains_of(channels: Sequence[str], file: EventFile) -> Doubles:
+    """The $PnG that divides each channel of a file's chunks; 1 where it lacks the channel."""
+    gains, own = np.ones(len(channels)), file.gains
+    for at, channel in enumerate(channels if set(own) != {1} else ()):
+        with suppress(InputError):
+            gains[at] = own[locate_channels([channel], file.channels)[0]]
+    return gains
 
 
 def checked_spillover(channels: Sequence[str], values: ArrayLike) -> Spillover:
@@ -106,7 +126,8 @@ def _parse_spillover(text: str, channels: tuple[str, ...]) -> Spillover:
         matrix = np.array(fields[count + 1 :], dtype=np.float64).reshape(count, count)
     except ValueError as error:
         raise InputError(
-            "the matrix is not a count n, n channel names and n × n numbers."
+            f"the matrix is not a count n of at most {MAX_CHANNELS:,}, n channel names and n × n "
+            "numbers."
         ) from error
     names = fields[1 : count + 1]
     by_number = {str(number): channel for number, channel in enumerate(channels, 1)}

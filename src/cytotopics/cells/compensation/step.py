@@ -12,7 +12,12 @@ from cytotopics.cells.compensation.matrix_choice import SampleSetting, Setting, 
 from cytotopics.cells.compensation.matrix_table import read_spillover
 from cytotopics.cells.compensation.pair_views import write_pair_views
 from cytotopics.cells.compensation.single_stains import matrix_from_stains
-from cytotopics.cells.compensation.spillover import Spillover, awaits_compensation, own_spillover
+from cytotopics.cells.compensation.spillover import (
+    Spillover,
+    awaits_compensation,
+    gains_of,
+    own_spillover,
+)
 from cytotopics.cells.intake import Intake
 from cytotopics.cells.panel.channels import is_compensated
 from cytotopics.cells.panel.roles import STAINED
@@ -52,10 +57,12 @@ _BORROWED = (
 class Compensate(Step):
     """`source` is "supplied" if every matrix came from elsewhere than its file.
 
-    Only a matrix that was computed `from_stains` is stored.
+    Only a matrix that was computed `from_stains` is stored. That one is of values divided by $PnG,
+    so it holds at any gain. Version 1 took every matrix to be so.
     """
 
     name = "compensation"
+    version = 2
     source: Source | None = None
     from_stains: Spillover | None = None
     tally: dict[str, int] = this_run({})
@@ -83,7 +90,10 @@ class Compensate(Step):
         setting: Setting = step.in_use or (
             given if isinstance(given, str) else read_spillover(given)
         )
-        choice = choose_compensation(intake.files, setting, _per_sample(intake, setting))
+        divided = [matrix_choice.STUDY] if step.in_use else []
+        if intake.divides_first:
+            divided = [matrix_choice.STUDY, matrix_choice.SAMPLE, matrix_choice.OWN]
+        choice = choose_compensation(intake.files, setting, _per_sample(intake, setting), divided)
         intake.give("spillover", choice.spillovers)
         intake.notices += map(remark, choice.warnings)
         own = [_is_own(m, intake.files[sample]) for sample, m in choice.spillovers.items() if m]
@@ -142,7 +152,8 @@ class Compensate(Step):
         bench.summary["compensation"] = self.tally
         if self.in_use:
             channels = pd.Index(self.in_use.channels, name="channel")
-            matrix = pd.DataFrame(self.in_use.matrix, channels, list(channels))
+            gains = gains_of(self.in_use.channels, next(iter(samples.values())).file)
+            matrix = pd.DataFrame(self.in_use.divided(1 / gains).matrix, channels, list(channels))
             bench.out.table("compensation", matrix.reset_index())
         write_pair_views(samples, bench)
         return samples
@@ -170,7 +181,7 @@ def _per_sample(intake: Intake, setting: Setting) -> dict[str, SampleSetting]:
     chosen: dict[str, SampleSetting] = {}
     for sample, file in intake.files.items():
         choice = intake.cohort.samples.at[sample, "compensation"]
-        workspace = intake.drawn[sample].spillover if sample in intake.drawn else None
+        workspace = intake.drawn[sample].matrix if sample in intake.drawn else None
         # FlowJo attaches an identity matrix to a sample that nobody compensated.
         workspace = None if workspace is None or workspace.is_identity else workspace
         with intake.problems.catch():
@@ -191,7 +202,10 @@ def _is_own(matrix: Spillover, file: EventFile) -> bool:
     return (
         own is not None
         and own.channels == matrix.channels
-        and np.allclose(own.matrix, matrix.matrix, atol=1e-4)
+        and any(
+            np.allclose(own.matrix, each.matrix, atol=1e-4)
+            for each in (matrix, matrix.divided(1 / gains_of(own.channels, file)))
+        )
     )
 
 

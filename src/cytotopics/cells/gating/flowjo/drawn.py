@@ -51,13 +51,15 @@ class Axis(Frozen):
 class DrawnGates(Frozen):
     """One sample's part of a workspace.
 
-    `spillover` is its matrix there, in the file's spelling of channels. `flowjo_shares` are each
-    gate's share of its parent as FlowJo last counted it. Neither is stored.
+    `matrix` is its matrix there, in the file's spelling of channels, and `spillover` the same for
+    the file's chunks. `flowjo_shares` are each gate's share of its parent as FlowJo last counted
+    it. None of the three is stored.
     """
 
     tree: GateTree  # on FlowJo's parameters, such as `Comp-PE-A`, each an axis from 0 to 1
     axes: dict[str, Axis]
     paths: dict[str, GatePath]  # each gate's place in the tree
+    matrix: Spillover | None = Field(None, exclude=True)
     spillover: Spillover | None = Field(None, exclude=True)
     flowjo_shares: dict[str, float] = Field({}, exclude=True)
 

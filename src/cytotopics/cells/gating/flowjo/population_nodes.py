@@ -119,6 +119,14 @@ def _region(node: Element, axes: Axes, name: str, parent: str | None) -> Gate:
     if len(dims) not in allowed or len(dims) != len(drawn.findall("dimension")):
         raise InputError(f"this {drawn.tag} does not lie on one or two parameters. {_REDRAW}")
     shape = _READERS[drawn.tag](drawn, [axes.scale(dim) for dim in dims])
+    if endless := [dim for dim in dims if not axes.has_ends(dim)]:
+        if drawn.tag == "EllipsoidGate":
+            raise InputError(
+                f"an ellipse is stored by its place on the axes, and {listing(endless)} has no "
+                "range. In FlowJo, set that axis's range, or redraw the gate as a polygon."
+            )
+        if isinstance(shape, Polygon):  # FlowJo's grid is unknown, so take the finest
+            shape = shape.model_copy(update={"steps": ELLIPSE_STEPS})
     inside = drawn.get("eventsInside") != "0"
     return Gate(name=name, parent=parent, dims=dims, shape=shape, inside=inside)
 
@@ -140,7 +148,7 @@ def _polygon(drawn: Element, scales: list[AxisScale]) -> Polygon:
     corners = _vertices(drawn, range(3, MAX_VERTICES + 1))
     steps = number(drawn, "gateResolution", DISPLAY_STEPS)
     if not 2 <= steps <= ELLIPSE_STEPS:
-        raise InputError(f"its resolution is {steps:g}. {_REDRAW}")
+        raise InputError(f"its resolution is {steps:.10g}, not 2 to {ELLIPSE_STEPS:,}. {_REDRAW}")
     x, y = (scale.position(values) for scale, values in zip(scales, corners.T, strict=True))
     first, second = (0.5 * (scale.transform.kind in ("linear", "log")) for scale in scales)
     vertices = np.column_stack([x, y]).tolist()
@@ -167,6 +175,10 @@ def _vertices(holder: Element | None, expected: range) -> Values:
         [number(coordinate, "value") for coordinate in vertex.findall("coordinate")]
         for vertex in ([] if holder is None else holder.findall("vertex"))
     ]
+    if len(points) > MAX_VERTICES:
+        raise InputError(
+            f"it has {len(points):,} vertices; the limit is {MAX_VERTICES:,}. {_REDRAW}"
+        )
     if len(points) not in expected or any(len(point) != 2 for point in points):
         raise InputError(f"its {len(points):,} vertices do not make a shape. {SAVE_AGAIN}")
     return np.array(points)

@@ -45,10 +45,11 @@ class Workspace:
     path: Path
     samples: tuple[_Sample, ...]
 
-    def match(self, files: Mapping[str, EventFile]) -> WorkspaceGates:
+    def match(self, files: Mapping[str, EventFile], divides_first: bool = False) -> WorkspaceGates:
         """Find each file's gates, by its name on disk or else by a unique $FIL.
 
         A gate has one name in all samples. Samples outside the cohort are not read.
+        `divides_first` reads gains as `Axes` does for an early model.
         """
         problems = Problems()
         pairs = self._pair(files)
@@ -66,7 +67,8 @@ class Workspace:
         names = short_names({path for paths in nodes.values() for path in paths})
         for sample, paths in nodes.items():
             with problems.catch(f"{self.path}, sample '{pairs[sample].location[-1]}'"):
-                gates[sample] = _drawn(pairs[sample].element, paths, names, files[sample])
+                element, file = pairs[sample].element, files[sample]
+                gates[sample] = _drawn(element, paths, names, file, divides_first)
         problems.raise_any()
         note = f"Samples of {self.path.name} that are not in the study were passed over: {spare}."
         return WorkspaceGates(gates, (note,) if spare else ())
@@ -134,8 +136,9 @@ def _drawn(
     nodes: Mapping[GatePath, Element],
     names: Mapping[GatePath, str],
     file: EventFile,
+    divides_first: bool,
 ) -> DrawnGates:
-    axes = Axes(sample, file)
+    axes = Axes(sample, file, divides_first)
     gates = read_gates(nodes, names, axes)
     texts: dict[GatePath, str] = {(): _attribute(sample, "SampleNode", "count")}
     texts |= {path: node.get("count", "") for path, node in nodes.items()}
@@ -151,6 +154,7 @@ def _drawn(
     return DrawnGates(
         tree=GateTree(gates=gates, warnings=tuple(warnings)),
         axes=axes.used,
+        matrix=axes.matrix,
         spillover=axes.spillover,
         paths={names[path]: path for path in nodes},
         flowjo_shares={
