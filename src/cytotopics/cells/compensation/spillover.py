@@ -53,7 +53,7 @@ class Spillover(Frozen):
         return Spillover(channels=self.channels, matrix=self.matrix * (gains[:, None] / gains))
 
     def for_chunks(self, file: EventFile) -> "Spillover":
-        """Instruments, FlowJo and R apply a matrix to values that are not divided by $PnG."""
+        """FlowJo and R apply a matrix to values that are not divided by $PnG."""
         return self.divided(gains_of(self.channels, file))
 
 
