@@ -97,12 +97,12 @@ class Page:
         return Page(edited)
 
 
-def write_study(folder, table, extra="", topics="k = 3"):
+def write_study(folder, table, extra="", topics="k = 3", samples=""):
     folder.mkdir(exist_ok=True)
     table.to_csv(folder / "samples.csv", index=False)
     order = 'time_order = ["pre", "post"]' if set(table["time"]) == {"pre", "post"} else ""
     (folder / "study.toml").write_text(
-        f'[samples]\ntable = "samples.csv"\n{order}\n[counts]\ncolumns = {CLUSTERS}\n'
+        f'[samples]\ntable = "samples.csv"\n{order}\n{samples}\n[counts]\ncolumns = {CLUSTERS}\n'
         f"[topics]\nbootstrap = 0\n{topics}\n{extra}",
         encoding="utf-8",
     )
@@ -180,6 +180,31 @@ def crossed(trial, trial_folder, tmp_path_factory):
     extra += '[stats]\ninteractions = [["response", "drug"]]'
     table = table.assign(patient=table["sample"], time="pre")
     return analyse(tmp_path_factory.mktemp("crossed"), table, trial_folder / "out", extra=extra)
+
+
+@pytest.fixture(scope="session")
+def untidy(trial, trial_folder, tmp_path_factory):
+    """Every kind of outcome, with conditions, missed and repeated tubes, and an unknown age."""
+    rng, table = np.random.default_rng(1), planted_trial()
+    number = table["patient"].factorize()[0]
+    table["grade"], table["age"] = number % 3, np.where(number == 4, np.nan, 40 + number * 7 % 23)
+    table["died"] = (number % 5 > 0).astype(int)
+    table = pd.concat([table.assign(tube=x, run=1) for x in ("rest", "stim")], ignore_index=True)
+    table = pd.concat([table.drop([2, 9, 11, 70]), table[:2].assign(run=2)], ignore_index=True)
+    table["sample"] += table["tube"] + table["run"].astype(str)
+    table[CLUSTERS] = rng.poisson(table[CLUSTERS] * rng.lognormal(0, 0.2, (len(table), 9)))
+    table.loc[::7, "active3"] = 0
+    extra = OUTCOMES.format(reference="no", noise=MARKUP).replace(
+        '"died"', '"died"\nlandmarks = { post = 15 }'
+    )
+    extra += """[[outcomes]]\nname = "grade"\ncolumn = "grade"\nordered = true
+[stats]
+covariates = ["age"]
+interactions = [["response", "grade"], ["OS", "response"], ["grade", "burden"]]
+ratios.fresh = [["active3"], ["tired1"]]"""
+    samples = 'condition = "tube"\nreplicate = "run"'
+    folder = tmp_path_factory.mktemp("untidy")
+    return analyse(folder, table, trial_folder / "out", extra=extra, samples=samples)
 
 
 @pytest.fixture(scope="session")

@@ -84,6 +84,8 @@ def _test(context: Context, design: Design, work: Work, out: Writer) -> None:
         out.table(name, getattr(found, name))
     for name in ("patient_tree", "leading_values", "leading_curves"):
         out.detail(name, getattr(found, name))
+    for name, frame in found.by_specimen.items():
+        out.detail(name, frame)
     groups = {
         each.name: each.values
         for each in design.outcomes

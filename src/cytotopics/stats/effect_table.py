@@ -23,10 +23,10 @@ COLUMNS = [
     *("found_by_clusters", "clusters_found", "holds_with_fewer", "holds_with_more", "p_fewer"),
     *("p_more", "primary", "q_primary", "condition", "comparison", "comparisons", "prior_df"),
     *("share_estimate", "median_reference", "median_other", "population", "parent", "marker"),
-    *("scale", "unit", "told_under", "size"),
+    *("scale", "unit", "told_under", "size", "used"),
 ]
-UNPUBLISHED = COLUMNS[-4:]
-_BLANK = dict.fromkeys(["comparison", "visit", "since", "condition"], "") | dict.fromkeys(
+UNPUBLISHED = COLUMNS[-5:]  # `used` has a bit for each specimen of a primary test, in hexadecimal
+_BLANK = dict.fromkeys(["comparison", "visit", "since", "condition", "used"], "") | dict.fromkeys(
     ["comparisons", "share_estimate", "median_reference", "median_other"], np.nan
 )
 _CODED: dict[str, TypeAdapter] = {

@@ -18,6 +18,7 @@ from cytotopics.stats.patient_groups import RESAMPLES, PatientGroups, group_pati
 from cytotopics.stats.primary.answers import primary_tests
 from cytotopics.stats.primary.specimens import Specimens
 from cytotopics.stats.study_tests import StudyTests
+from cytotopics.stats.tested_values import specimen_tables
 from cytotopics.stats.visit_values import LABELS, VisitValues
 from cytotopics.study.design import Design, varies
 from cytotopics.threads import Progress
@@ -32,7 +33,7 @@ class Statistics:
     `patient_tree` is a scipy linkage matrix. Its leaf i is row i of `patient_groups`, whose
     `position` is the patient's place along the dendrogram. `groups_reason` says why there are so
     many groups. `leading_values` and `leading_curves` are as `patient_values` and `kaplan_meier`,
-    with a `kind`, for the leading findings on populations.
+    with a `kind`, for the leading findings on populations. `by_specimen` has `specimen_tables`.
     """
 
     tests: pd.DataFrame
@@ -43,6 +44,7 @@ class Statistics:
     kaplan_meier: pd.DataFrame
     leading_values: pd.DataFrame
     leading_curves: pd.DataFrame
+    by_specimen: dict[str, pd.DataFrame]
     groups_reason: Notice
     notices: list[Notice]
     summary: dict[str, Any]
@@ -95,6 +97,7 @@ def run_tests(
         kaplan_meier=descriptives.survival_curves(design, topics, groups),
         leading_values=leading_values,
         leading_curves=leading_curves,
+        by_specimen=specimen_tables(design, sets, features),
         groups_reason=reason,
         notices=notices,
         summary=summary | {"patient_groups": _summarise_groups(design, groups, members)},

@@ -192,7 +192,7 @@ _SENTENCES = {
 
 def in_words(tests: pd.DataFrame) -> pd.DataFrame:
     """The table of tests as it is published."""
-    worded = tests.drop(columns=["scale", "unit", "told_under", "size"])
+    worded = tests.drop(columns=["scale", "unit", "told_under", "size", "used"])
     worded = worded.assign(note=tests["note"].map(explain))
     effects = map(estimand, tests["effect"], tests["scale"], tests["unit"])
     adjusted = ["; ".join(x.facts.get("adjusted", []) if x else []) for x in tests["effect"]]

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator
 
+from cytotopics.report.explorers import features
 from cytotopics.report.explorers.spec import Explorer
 from cytotopics.report.run_data import RunData
 
-_PLANS: list[Callable[[RunData], Iterator[Explorer]]] = []
+_PLANS: list[Callable[[RunData], Iterator[Explorer]]] = [features.plan]
 
 
 def plan_explorers(run: RunData) -> list[Explorer]:

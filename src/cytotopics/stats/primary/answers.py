@@ -34,7 +34,7 @@ def primary_tests(
     specimens = Specimens.of(design)
     plans: dict[bytes, list[tuple[Question, list[Comparison]]]] = {}
     for given in sets:
-        for labels, measured in _measured(specimens, given, features):
+        for labels, measured in measured_parts(specimens, given, features):
             present = ~np.isnan(measured.raw[0])
             if present.tobytes() not in plans:
                 plans[present.tobytes()] = plan(specimens, present)
@@ -42,7 +42,7 @@ def primary_tests(
                 yield from _answer(specimens, labels, measured, question, comparisons)
 
 
-def _measured(
+def measured_parts(
     specimens: Specimens, given: FeatureSet, features: VisitValues
 ) -> Iterator[tuple[pd.DataFrame, Measured]]:
     """The set's features and their labels, in parts that lack the same specimens."""
@@ -169,6 +169,7 @@ def _beside(
     model = comparison.model
     if isinstance(model, Notice):
         return columns
+    columns["used"] = np.packbits(model.used).tobytes().hex()
     if scale.shares is not None:
         columns["share_estimate"] = _among(
             _test(features, scale.shares, model), 1, comparison

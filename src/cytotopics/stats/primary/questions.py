@@ -68,7 +68,7 @@ def questions_of(specimens: Specimens) -> Iterator[Question]:
             yield Question(outcome.name, "survival", [()], outcome)
             continue
         values = specimens.outcome(outcome)
-        own = contrasts[outcome.name] = _of_outcome(specimens, outcome, values)
+        own = contrasts[outcome.name] = of_outcome(specimens, outcome, values)
         yield _question(outcome.name, "level", own)
         # A patient's course, or response, can be tied to an outcome that holds throughout it.
         for name, steps, role, fixed in (
@@ -104,7 +104,7 @@ def _conditions(specimens: Specimens) -> list[Contrast]:
     return _pairs(specimens, about, conditions, specimens.condition, pairs)
 
 
-def _of_outcome(
+def of_outcome(
     specimens: Specimens, outcome: Group | Measure, values: np.ndarray
 ) -> list[Contrast]:
     about, nobody = ("outcome", outcome.name, outcome.column), np.zeros(len(values), int)

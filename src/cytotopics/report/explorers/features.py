@@ -1,0 +1,175 @@
+"""The feature explorer: any feature against the visits or an outcome, with its primary tests."""
+
+import json
+import zlib
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from cytotopics.effects import LEVEL
+from cytotopics.features import POPULATION_KINDS
+from cytotopics.report import sentences
+from cytotopics.report.explorers.feature_views import Json, median_split, subjects
+from cytotopics.report.explorers.spec import Explorer
+from cytotopics.report.population_words import axis_name, is_median, measure_of
+from cytotopics.report.run_data import RunData
+from cytotopics.stats.leading import told
+from cytotopics.wording.explanations import explain
+from cytotopics.wording.words import counted, stated
+
+MOST_BYTES = 4_500_000  # compressed; 6 MB as base64
+MANY_VALUES = 500_000  # beyond which they get four significant figures, not six
+
+# What the kinds are called, and one of each.
+KINDS = {
+    "topic": ("Topics", "Topic"),
+    "ratio": ("Ratios", "Ratio"),
+    "cell_type": ("Cell types", "Cell type"),
+    "gate": ("Gates", "Gate"),
+    "absolute": ("Absolute counts", "Population"),
+    "marker_level": ("Marker levels", "Population"),
+    "cluster": ("Clusters", "Cluster"),
+    "yield": ("Cell yield", "Panel"),
+    "staining": ("Staining", "Panel"),
+}
+# An axis shows a "share", in percent, a "level", or a "log".
+_AXES = {
+    "topic": ("θ (% of cells)", "share"),
+    "cluster": ("% of cells", "share"),
+    "ratio": ("Ratio", "log"),
+    "yield": ("Cells in the sample", "log"),
+    "staining": ("Relative brightness", "log"),
+}
+_ASKS = {
+    "time": "Change between visits",
+    "condition": "Difference between conditions",
+    "condition_change": "Change in the condition’s effect between visits",
+    "level": "Difference by {}",
+    "change": "Course over the visits, by {}",
+    "by_condition": "The condition’s effect, by {}",
+    "survival": "Tie to {}",
+    "interaction": "Interaction {}",
+}
+_COLOUR = "#225588"
+_KEY = ["kind", "feature"]
+
+
+def plan(run: RunData) -> Iterator[Explorer]:
+    if not run.has("specimen_values"):
+        return
+    every, tests = run["specimen_values"], _primary(run)
+    features = _within_budget(run, every, tests)
+    caption = (
+        "Each point is a patient, at the value that was tested; point at it or tap it for who and "
+        "how much. Thin lines join a patient's samples. A box spans the middle half of the "
+        "patients, with a bar at the median. The tests allow for any covariates and batches, and "
+        f"the plots do not. In the menus, ● marks a primary test that passes (q < {LEVEL})."
+    )
+    if left := len(every) - len(features):
+        caption += (
+            f" To keep the page small, the {counted(left, 'feature')} with the largest p are only "
+            "in the tables. None of them is a finding above."
+        )
+    first = _leading(tests)
+    data = _cohort(run) | {"subjects": subjects(run), "features": features, "first": first}
+    data["kinds"] = [[kind, *names] for kind, names in KINDS.items()]
+    yield Explorer("features", "features", "explore", "Any feature, by patient", caption, data)
+
+
+def of_finding(run: RunData, row: pd.Series) -> Explorer:
+    """The plot of one primary `row` of the tests, without controls."""
+    every, wanted = run["specimen_values"], row[[*_KEY, "outcome", "question"]]
+    own = every[(every[_KEY] == wanted[_KEY]).all(axis=1)].iloc[0]
+    (views,) = (each["views"] for each in subjects(run) if each["id"] == row["outcome"])
+    (view,) = (each for each in views if each["question"] == row["question"])
+    feature = _feature(run, own, [row], 6)
+    data = _cohort(run) | {"view": view, "feature": feature}
+    return Explorer("finding", "finding", "findings", feature["title"], "", data)
+
+
+def _cohort(run: RunData) -> Json:
+    return {"patients": run["specimens"]["patient"].tolist()}
+
+
+def _primary(run: RunData) -> pd.DataFrame:
+    if not run.has("tests"):
+        return run.primaries("")
+    return run.tests[run.tests["primary"]]
+
+
+def _findings(tests: pd.DataFrame) -> pd.DataFrame:
+    """Topics and ratios, then populations, then clusters, each with the clearest first."""
+    passing = tests[(tests["q_primary"] < LEVEL) & (tests["mirror_of"] == "")].sort_values("p")
+    plain = passing["kind"].isin(["topic", "ratio"])
+    return pd.concat([passing[plain], told(passing), passing[passing["kind"] == "cluster"]])
+
+
+def _leading(tests: pd.DataFrame) -> Json:
+    rows = _findings(tests)[[*_KEY, "outcome", "question"]]
+    return rows.iloc[0].to_dict() if len(rows) else {}
+
+
+def _within_budget(run: RunData, every: pd.DataFrame, tests: pd.DataFrame) -> list[Json]:
+    """Topics, ratios and findings, and then by their least p as many others as fit."""
+    keys = pd.MultiIndex.from_frame(every[_KEY])
+    needed = keys.isin(pd.MultiIndex.from_frame(_findings(tests)[_KEY]))
+    needed |= ~every["kind"].isin([*POPULATION_KINDS, "cluster"]).to_numpy()
+    least = tests.groupby(_KEY)["p"].min().reindex(keys).astype(float).fillna(2)
+    digits = 4 if len(every) * len(run["specimens"]) > MANY_VALUES else 6
+    places, packer, size, kept = tests.groupby(_KEY).indices, zlib.compressobj(1), 0, {}
+    for place in np.lexsort((least, ~needed)):
+        if size > MOST_BYTES and not needed[place]:
+            break
+        rows = [tests.iloc[each] for each in places.get(keys[place], [])]
+        kept[place] = _feature(run, every.iloc[place], rows, digits)
+        size += len(packer.compress(json.dumps(kept[place]).encode()))
+    return [kept[place] for place in sorted(kept)]
+
+
+def _feature(run: RunData, own: pd.Series, tests: list[pd.Series], digits: int) -> Json:
+    """The `values` are one text, which the script reads only when the feature is chosen."""
+    legend, kind, population = run.legend, own["kind"], own["population"]
+    name = title = legend.feature_name(kind, own["feature"])
+    if population:
+        shape = "log" if kind == "absolute" else "level" if is_median(own) else "share"
+        named = own.copy()
+        if is_cluster := kind in ("absolute", "marker_level") and population in legend.clusters:
+            named["parent"] = own["parent"] and legend.cluster_tag(population)
+        axis, title = axis_name(run, named), measure_of(run, own)
+        name = legend.cluster_name(population) if is_cluster else population
+        title = title[0].upper() + title[1:]
+    else:
+        axis, shape = _AXES[kind]
+        if kind == "topic":
+            name = title = f"{name}: {legend.descriptions[own['feature']]}"
+    values = (own["values"] * (100 if shape == "share" else 1)).tolist()
+    marker = own["marker"] and f"{own['marker']}, {'median' if is_median(own) else '% positive'}"
+    return {
+        **{"kind": kind, "id": own["feature"], "population": name, "marker": marker},
+        **{"title": title, "axis": axis, "shape": shape},
+        "colour": legend.feature_colour(kind, own["feature"]) if kind == "topic" else _COLOUR,
+        "values": ",".join([f"{x:.{digits}g}" for x in values]).replace("nan", ""),
+        "tests": [_test(run, row, own["values"]) for row in tests],
+    }
+
+
+def _test(run: RunData, row: pd.Series, values: np.ndarray) -> Json:
+    """`used` is as in the table of tests, and empty if the test left no specimen out."""
+    passes, q = bool(row["q_primary"] < LEVEL), row["q_primary"]
+    twin = run.legend.feature_name(row["kind"], row["mirror_of"])
+    remarks = explain(row["note"], topic=twin).replace(" (min_group)", "")
+    verdict, words = "Not tested.", remarks
+    if pd.notna(row["p"]):
+        verdict = sentences.headline(run, row) if passes else "It does not pass."
+        compared = f"Compared: {row['comparison']}. " * bool(not passes and row["comparisons"] > 1)
+        words = f"{compared}{sentences.numbers(run, row)} {remarks}".strip()
+    used = np.unpackbits(np.frombuffer(bytes.fromhex(row["used"]), np.uint8))[: len(values)]
+    return {
+        **{"outcome": row["outcome"], "question": row["question"], "passes": passes},
+        "asks": _ASKS[row["question"]].format(row["outcome"]),
+        "q": None if pd.isna(q) else float(f"{q:.3g}"),
+        "brief": "not tested" if pd.isna(q) else stated("q", q),
+        **{"verdict": verdict, "words": words},
+        "used": row["used"] if len(used) and not used[~np.isnan(values)].all() else "",
+    } | (median_split(run, row, values) if row["test"] == "cox_per_sd" else {})
