@@ -6,14 +6,16 @@ import numpy as np
 import pandas as pd
 import panels
 import pytest
+from playwright.sync_api import expect
 
 import cytotopics
 from cytotopics.cells.types.profiles import brightness
 from cytotopics.report import draw_figure
 from cytotopics.report.figures import plan_figures
-from cytotopics.report.page_tables import types_table
 from cytotopics.report.run_data import RunData
+from cytotopics.report.type_tree import type_trees
 from cytotopics.store.folder import open_results
+from cytotopics.wording.words import percent
 
 
 @pytest.fixture(scope="module")
@@ -30,17 +32,49 @@ def t_cells_of_blood(tmp_path_factory):
     return open_results(folder / "out")
 
 
-def test_the_table_has_each_type_with_its_share_of_its_parent(t_cells_of_blood):
-    columns = types_table(RunData(t_cells_of_blood)).columns
-    names = [entry.text for entry in columns["Cell type"]]
-    by_type = t_cells_of_blood.table("cell_types").groupby("cell_type")
-    medians = by_type["percent_of_parent"].median()[by_type["count"].sum() > 0]
-    shown = [100 * entry.value for entry in columns["Median % of parent"]]
-    assert dict(zip(names, shown, strict=True)) == pytest.approx(medians.to_dict())
-    row = {name: entries[names.index("CD4 T")] for name, entries in columns.items()}
-    assert (row["Cell type"].depth, row["Parent"].text) == (1, "T")
-    assert (row["Known by"].text, row["Cell Ontology"].text) == ("CD4+, CD8−", "CL:0000624")
-    assert columns["Inferred"][names.index("neutrophil")].text == "inferred"
+def branches(tree):
+    return {x.name: x for branch in tree for x in [branch, *branches(branch.finer).values()]}
+
+
+def test_the_tree_has_each_type_with_its_share_of_its_parent(t_cells_of_blood):
+    (tree,) = type_trees(RunData(t_cells_of_blood))
+    found = branches(tree.branches)
+    rows = t_cells_of_blood.table("cell_types").groupby(["cell_type", "parent"])
+    medians = rows["percent_of_parent"].median()[rows["count"].sum() > 0]
+    assert {name: each.share for name, each in found.items()} == {
+        name: f"{percent(share / 100)} of {parent.replace('root', 'all cells')}"
+        for (name, parent), share in medians.items()
+    }
+    assert found["CD4 T"] in found["T"].finer and "CL:0000624" in found["CD4 T"].about
+    assert list(found["CD4 T"].signs) == ["CD4+", "CD8−"]
+    assert found["neutrophil"].inferred and not found["CD4 T"].inferred
+    assert found["CD4 T"].link and not found["B"].link  # only T cells are on the map
+
+
+def test_a_subset_lies_on_its_side_of_the_cut_and_its_siblings_on_the_other(t_cells_of_blood):
+    found = branches(type_trees(RunData(t_cells_of_blood))[0].branches)
+    cd4, cd8 = found["CD4 T"].signs.values()
+    assert cd4.others[2] < cd4.cut < cd4.own[0] and cd8.own[4] < cd8.cut < cd8.others[2]
+    assert "in the rest of T" in cd4.alt
+    evidence = t_cells_of_blood.detail("type_evidence").query("cell_type == 'CD4 T'")
+    levels = t_cells_of_blood.table("marker_levels").query("marker == 'CD4'")
+    medians = levels.groupby("population")["median"].median()
+    drawn = evidence.query("marker == 'CD4'").set_index("own")["p50"]
+    span = medians["CD4 T"] - medians["CD8 T"]
+    assert list(drawn.sort_index(ascending=False)) == pytest.approx(
+        list(medians[["CD4 T", "CD8 T"]]), abs=span / 20
+    )
+
+
+def test_the_tree_prints_and_leads_to_a_types_cells(t_cells_of_blood, page_at, visit, explore):
+    tab = visit(page_at(t_cells_of_blood.files["report.html"].parent))
+    tab.locator(".types").get_by_role("link", name="CD8 T", exact=True).click()
+    cells = (t_cells_of_blood.detail("embedding_types")["lineage"] == "CD8 T").sum()
+    expect(explore(tab, "cells").locator(".plot")).to_contain_text(
+        f"CD8 T, coloured by cell type{cells:,} of"
+    )
+    tab.emulate_media(media="print")
+    expect(tab.locator(".types svg").first).to_be_visible()
 
 
 def test_the_heat_map_covers_cells_that_were_not_clustered(t_cells_of_blood):

@@ -68,7 +68,7 @@ def _read(so_far: Stored) -> list[str]:
     """The channels whose levels were measured, and the side scatter that types were known by."""
     measured = so_far.table("marker_cuts")["channel"] if so_far.has("marker_cuts") else ()
     types = so_far.model("types", TypeCells)
-    return [*measured, *filter(None, [types and types.side_scatter])]
+    return [*measured, *filter(None, [types.side_scatter if types else None])]
 
 
 def markers_of(embedding: pd.DataFrame) -> list[str]:

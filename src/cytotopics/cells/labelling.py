@@ -50,6 +50,7 @@ def labels_stage(
         benches = {step.name: Bench(plan.panel, work, out, step) for step in steps}
         clusters = cluster.populations(samples, benches[cluster.name])
         listed = clusters.profiles()[["name", "cells"]].assign(clustering=cluster.found.clustering)
+        out.detail("unmerged_means", clusters.means.rename_axis("cluster").reset_index())
         listed["drop"] = listed.index.isin(names.dropped if names else ())
         into = {each: each for each in clusters.counts}
         if names:
@@ -95,7 +96,7 @@ def labels_stage(
 
     typed = so_far.fingerprint("type_codes")
     cells = [each.on(plan.panel.channels) for each in samples.values()]
-    return Stage("labels", (steps, cells, names, table, typed), build, "cluster", 2)
+    return Stage("labels", (steps, cells, names, table, typed), build, "cluster", 3)
 
 
 def _by_code(sample: Sample) -> Indices:

@@ -1,9 +1,12 @@
 """The cell types of a run, with their counts and colours, as the page and the figures show them."""
 
+import numpy as np
 import pandas as pd
 
-from cytotopics.cells.types.tree import ROOT, UNASSIGNED, CellType, TypeTree
-from cytotopics.report.legend import NEUTRAL, lineage_colour
+from cytotopics.cells.types.phenotype import SIDE_SCATTER
+from cytotopics.cells.types.step import TypeCells
+from cytotopics.cells.types.tree import ROOT, UNASSIGNED, CellType
+from cytotopics.report.legend import NEUTRAL, lineage_colour, subset_colour
 
 
 class FoundTypes:
@@ -12,8 +15,10 @@ class FoundTypes:
     `found` has the types with any cells, each followed by its finer types; `unassigned` is last.
     """
 
-    def __init__(self, tree: TypeTree, table: pd.DataFrame) -> None:
-        self._tree = tree
+    def __init__(self, step: TypeCells, table: pd.DataFrame) -> None:
+        assert step.typer is not None
+        self._typer, self.side_scatter = step.typer, step.side_scatter
+        self._tree = tree = step.typer.tree
         wide = table.pivot(index="sample", columns="cell_type").loc[table["sample"].unique()]
         self.counts = wide["count"].astype(int)
         self.percent_of_parent = wide["percent_of_parent"].astype(float)
@@ -26,6 +31,7 @@ class FoundTypes:
             if each.parent != ROOT:
                 own[each.parent] -= self.counts[each.name]
         own = own.loc[:, own.any()]
+        self._finest = list(own)
         self.lineages: pd.DataFrame = (
             own.T.groupby(lambda name: self[name].lineage, sort=False).sum().T
         )
@@ -37,6 +43,19 @@ class FoundTypes:
         """The level of each marker that it is known by, as printed."""
         return {marker: level.replace("-", "−") for marker, level in self[name].signs.items()}
 
+    def cuts(self, name: str) -> dict[str, float]:
+        """Where each marker was cut to part a subset. Side scatter has no one cut for all tubes."""
+        typer, code = self._typer, self._tree.names.index(name)
+        bounds = next((each.bounds for each in typer.divisions if each.into == code), ())
+        cuts = {typer.markers[x.column]: x.low if np.isfinite(x.low) else x.high for x in bounds}
+        return {m: cut for m, cut in cuts.items() if np.isfinite(cut) and m != SIDE_SCATTER}
+
+    def path(self, name: str) -> list[str]:
+        return [each.name for each in self._tree.path(name)]
+
+    def picked_from(self, name: str) -> str:
+        return self._tree.picked_from(name)
+
     def depth(self, name: str) -> int:
         return len(self._tree.path(name)) - 1
 
@@ -45,3 +64,11 @@ class FoundTypes:
         if name not in self.lineages:
             return ""
         return NEUTRAL if name == UNASSIGNED else lineage_colour(name, list(self.lineages))
+
+    def dot_colour(self, name: str) -> str:
+        """For cells that have no finer type. Lineages keep theirs, and no subset takes one."""
+        subsets = [each for each in self._finest if each not in self.lineages]
+        taken = [self.colour(each) for each in self._finest]
+        return (
+            subset_colour(name, subsets, taken) if name in subsets else self.colour(name) or NEUTRAL
+        )

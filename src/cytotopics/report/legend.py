@@ -123,6 +123,9 @@ class Legend:
         depth = np.linspace(0.35, 0.95, len(self.visits))[self.visits.index(visit)]
         return to_hex(colormaps["Purples"](depth))
 
+    def condition_colour(self, condition: str) -> str:
+        return _pick(_LEVELS, self.conditions, condition)
+
     def group_colour(self, group: str) -> str:
         return _pick(_GROUPS, self.groups, group)
 
@@ -133,6 +136,10 @@ class Legend:
 def lineage_colour(lineage: str, lineages: Sequence[str]) -> str:
     others = [name for name in lineages if name not in _LINEAGES]
     return _LINEAGES.get(lineage) or _pick(_MORE_LINEAGES, others, lineage)
+
+
+def subset_colour(subset: str, subsets: list[str], taken: Sequence[str]) -> str:
+    return _pick([x for x in _MORE_CLUSTERS + _CLUSTERS if x not in taken], subsets, subset)
 
 
 def in_order(names: Iterable[str]) -> list[str]:

@@ -24,6 +24,7 @@ from cytotopics.report.methods import cleanup_note, methods
 from cytotopics.report.opening import Claim, claims, unshown
 from cytotopics.report.page_tables import PageTable
 from cytotopics.report.run_data import RunData
+from cytotopics.report.type_tree import Tree, type_trees
 from cytotopics.store.layout import file_stem
 from cytotopics.store.stored import Stored
 
@@ -67,6 +68,7 @@ class PageSection:
     figures: list[list[Picture]] = field(default_factory=list)  # each with its further pages
     patients: list[Picture] = field(default_factory=list)
     explorers: list[Explorer] = field(default_factory=list)
+    trees: list[Tree] = field(default_factory=list)
     note: str = ""
 
     @property
@@ -76,7 +78,9 @@ class PageSection:
 
     @property
     def is_empty(self) -> bool:
-        return not any([*self.tables, self.figures, self.patients, self.explorers, self.note])
+        return not any(
+            [*self.tables, self.figures, self.patients, self.explorers, self.trees, self.note]
+        )
 
 
 def build_page(results: Stored, pictures: Sequence[Picture], made: date | None = None) -> str:
@@ -181,7 +185,7 @@ def _sections(run: RunData, pictures: Sequence[Picture]) -> dict[str, PageSectio
         "topics": PageSection("Topics", [page_tables.topics_table(run)]),
         "choice_of_k": PageSection("Number of topics"),
         "patients": PageSection("Patients", [page_tables.groups_table(run)]),
-        "types": PageSection("Cell types", _by_panel(run, page_tables.types_table)),
+        "types": PageSection("Cell types", trees=type_trees(run)),
         "clusters": PageSection("Clusters", _by_panel(run, page_tables.clusters_table)),
         "samples": PageSection("Samples", [page_tables.samples_table(run)]),
         "qc": PageSection("Quality control"),

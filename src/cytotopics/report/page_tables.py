@@ -7,7 +7,6 @@ from typing import Any
 
 import pandas as pd
 
-from cytotopics.cells.types.tree import ROOT
 from cytotopics.report.introduction import share_of
 from cytotopics.report.legend import spelled
 from cytotopics.report.paths import listed_settings, without_folders
@@ -21,15 +20,11 @@ _SCORE = "{:.2f}".format
 
 @dataclass(frozen=True)
 class Entry:
-    """`value` is what a column of numbers sorts by; `colour` puts a swatch before the text.
-
-    `depth` indents it, as in a tree.
-    """
+    """`value` is what a column of numbers sorts by; `colour` puts a swatch before the text."""
 
     text: str
     value: float | None = None
     colour: str = ""
-    depth: int = 0
 
 
 class PageTable:
@@ -112,41 +107,6 @@ def flagged_table(run: RunData) -> PageTable | None:
         "Flag": _flags(run, samples),
     }
     return PageTable(columns) if len(samples) else None
-
-
-def types_table(run: RunData) -> PageTable | None:
-    if not (types := run.types):
-        return None
-    found, shares = (
-        [types[name] for name in types.found],
-        types.percent_of_parent[types.found] / 100,
-    )
-    known_by = (
-        ", ".join(marker + " " * x.isalpha() + x for marker, x in types.signs(name).items())
-        for name in types.found
-    )
-    ranges = map("{} to {}".format, shares.min().map(percent), shares.max().map(percent))
-    columns = {
-        "Cell type": [Entry(x, None, types.colour(x), types.depth(x)) for x in types.found],
-        "Known by": _texts(known_by),
-        "Inferred": _texts("inferred" * each.inferred for each in found),
-        "Cell Ontology": _texts(each.ontology for each in found),
-        "Parent": _texts("all cells" if x.parent == ROOT else x.parent for x in found),
-        "Cells": _numbers(types.counts[types.found].sum()),
-        "Median % of parent": _numbers(shares.median(), percent),
-        "Range": _texts(ranges if len(shares) > 1 else [""] * len(found)),
-    }
-    note = (
-        "The software named these types from the markers shown; check them against the figures. "
-        "A type also has its parent's markers, and its cells include its finer types."
-    )
-    if any(each.inferred for each in found):
-        note += " A type is inferred if the panel lacks a marker that it is usually known by."
-    if len(shares) > 1:
-        note += " The median and range are over the samples that have cells of the parent."
-    if types.absent:
-        note += f" Looked for and not found: {series(types.absent)}."
-    return PageTable(columns, "Cell types", note)
 
 
 def clusters_table(run: RunData) -> PageTable:

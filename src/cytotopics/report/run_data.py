@@ -83,7 +83,7 @@ class RunData:
     def types(self) -> FoundTypes | None:
         """None if the cells have no types."""
         step = self.results.model("types", TypeCells) if self.has("cell_types") else None
-        return FoundTypes(step.typer.tree, self["cell_types"]) if step and step.typer else None
+        return FoundTypes(step, self["cell_types"]) if step and step.typer else None
 
     def outcomes(self, kind: str) -> list[str]:
         """The outcomes of one kind (group, measure or survival) that some patient has."""

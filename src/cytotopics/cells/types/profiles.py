@@ -1,4 +1,4 @@
-"""How bright each cell type is in each marker, for the report's heat map."""
+"""How bright each cell type is in each marker, for the report's heat map and tree."""
 
 from dataclasses import replace
 from functools import partial
@@ -20,11 +20,16 @@ from cytotopics.store.stored import Stored
 from cytotopics.store.writer import Writer
 
 CELLS_PER_TYPE = 2_000
+PERCENTILES = (5, 25, 50, 75, 95)
 _CLEAR_OF_NOISE = 3.0  # interquartile ranges
 
 
 def profile_stage(plan: Plan, so_far: Stored, seed: int) -> Stage | None:
-    """It covers every typed cell, also those that did not go on to clustering."""
+    """It covers every typed cell, also those that did not go on to clustering.
+
+    `details/type_evidence` has the `PERCENTILES` of each marker that a type is known by, in its
+    `own` cells and in the others that it was picked from.
+    """
     step = so_far.model("types", TypeCells)
     if step is None or step.typer is None:
         return None
@@ -38,22 +43,33 @@ def profile_stage(plan: Plan, so_far: Stored, seed: int) -> Stage | None:
         share = -(-CELLS_PER_TYPE // len(samples))
         calls = {name: partial(_draw, each, share, seed) for name, each in samples.items()}
         draws = dict(work.map("drawing cells of each type", calls))
-        by_type = zip(tree.names, *(draws[name] for name in samples), strict=True)
-        cells = {name: np.concatenate(parts) for name, *parts in by_type if any(map(len, parts))}
+        groups = [(name, own) for own in (True, False) for name in tree.names]
+        parts = zip(groups, *(draws[name] for name in samples), strict=True)
+        drawn = {group: np.concatenate(each) for group, *each in parts if any(map(len, each))}
+        cells = {name: each for (name, own), each in drawn.items() if own}
+        rows = [
+            (name, marker, own, *np.percentile(values, PERCENTILES))
+            for (name, own), each in drawn.items()
+            for marker, values in zip(labels.values(), each.T, strict=True)
+            if marker in tree.path(name)[-1].signs
+        ]
+        columns = ["cell_type", "marker", "own", *(f"p{each}" for each in PERCENTILES)]
+        out.detail("type_evidence", pd.DataFrame(rows, columns=columns))
         zero = [scale.apply([0.0])[0] for scale in next(iter(samples.values())).scales()]
         levels = brightness(list(cells.values()), np.array(zero))
         table = pd.DataFrame(levels, list(cells), list(labels.values()))
         table = table.rename_axis(index="cell_type", columns="marker").stack().rename("level")
         out.detail("type_profiles", table.reset_index())
 
-    return Stage("type_profiles", (samples, labels, seed), build, "report")
+    return Stage("type_profiles", (samples, labels, seed), build, "report", 2)
 
 
 def _draw(sample: Sample, most: int, seed: int) -> list[Cells]:
-    """Up to `most` cells of each type, its finer types included."""
+    """Up to `most` cells of each type, its finer types included, then of each one's rivals."""
     assert sample.tree is not None
     codes, rng = sample.cell_types(), rng_for(seed, "type profiles", sample.name)
-    members = (np.flatnonzero(inside[codes]) for inside in sample.tree.membership().T)
+    groups = np.vstack([sample.tree.membership().T, sample.tree.rivals().T])
+    members = (np.flatnonzero(inside[codes]) for inside in groups)
     chosen = [rng.choice(rows, min(most, len(rows)), replace=False) for rows in members]
     wanted = np.unique(np.concatenate(chosen))
     cells = sample.keeping(wanted).read().to_numpy()

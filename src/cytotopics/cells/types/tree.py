@@ -51,6 +51,15 @@ class TypeTree(Frozen):
         paths = [[each.name for each in self.path(name)] for name in self.names]
         return np.array([np.isin(self.names, path) for path in paths])
 
+    def picked_from(self, name: str) -> str:
+        """Its nearest ancestor that has markers of its own, and is no mere heading, or `ROOT`."""
+        return next((each.name for each in self.path(name)[-2::-1] if each.signs), ROOT)
+
+    def rivals(self) -> Flags:
+        """(codes, types): whether a cell with that code is of those that the type was told from."""
+        inside = dict(zip(self.names, self.membership().T, strict=True))
+        return np.array([inside.get(self.picked_from(x), True) & ~inside[x] for x in inside]).T
+
     def in_order(self, parent: str = ROOT) -> list[CellType]:
         """As the tree is drawn: each type before its subsets, and `unassigned` last."""
         subsets = (each for each in (*self.types[1:], self.types[0]) if each.parent == parent)

@@ -2,11 +2,16 @@
 
 from collections.abc import Callable, Iterator
 
-from cytotopics.report.explorers import features
+from cytotopics.report.explorers import cells, changes, features, naming
 from cytotopics.report.explorers.spec import Explorer
 from cytotopics.report.run_data import RunData
 
-_PLANS: list[Callable[[RunData], Iterator[Explorer]]] = [features.plan]
+_PLANS: list[Callable[[RunData], Iterator[Explorer]]] = [
+    features.plan,
+    changes.plan,
+    cells.plan,
+    naming.plan,
+]
 
 
 def plan_explorers(run: RunData) -> list[Explorer]:

@@ -49,7 +49,7 @@ onLoad(() => {
 addEventListener("click", async ({ target }) => {
   const link = target.closest("a[data-show]");
   if (!link) return;
-  const figure = document.getElementById(link.hash.slice(1));
+  const figure = document.getElementById(link.getAttribute("href").slice(1));
   (await start(figure))(JSON.parse(link.dataset.show));
   figure.scrollIntoView();
 });
