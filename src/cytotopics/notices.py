@@ -1,7 +1,7 @@
 """Warnings, as data. `wording.warnings` turns them into sentences."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 from cytotopics.frozen import Frozen
 
@@ -20,6 +20,11 @@ class Notice(Frozen):
 
     def about(self, panel: str) -> "Notice":
         return self.model_copy(update={"panel": panel}) if panel else self
+
+    def seen_in(self, plots: Literal["qc", "gates"], gate: str | None = None) -> "Notice":
+        """With the facts that say which plots show it."""
+        facts = self.facts | {"plots": plots} | ({"gate": gate} if gate else {})
+        return self.model_copy(update={"facts": facts})
 
 
 def notice(kind: str, /, *, samples: Any = (), **facts: Any) -> Notice:

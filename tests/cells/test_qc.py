@@ -65,6 +65,9 @@ def test_each_fault_is_removed_and_traced(tube, faulty):
     assert trace.position[trace.events.argmax()] == pytest.approx(20.1, abs=0.25)
     for check in CHECKS:
         assert trace.removed[check] @ trace.events == pytest.approx(result.removed[check], abs=1)
+    signal = trace.signals[0]
+    assert signal.name == "PE-A"
+    assert signal.medians[-10:].min() - signal.medians[:170].max() > 4000
     stored = QcResult.model_validate_json(result.model_dump_json())
     np.testing.assert_array_equal(stored.keep, result.keep)
 

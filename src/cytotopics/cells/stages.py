@@ -28,7 +28,8 @@ def preprocess_stage(plan: Plan) -> Stage:
         out.detail("kept", pd.DataFrame(kept))
 
     batches = [each.batch for each in plan.samples.values()]
-    return Stage("preprocess", (_inputs(plan, "preprocess", plan.samples), batches), build)
+    depends_on = _inputs(plan, "preprocess", plan.samples), batches
+    return Stage("preprocess", depends_on, build, version=2)
 
 
 def cluster_stage(plan: Plan, so_far: Stored) -> Stage:

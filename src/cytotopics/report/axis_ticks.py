@@ -61,7 +61,7 @@ def ticks(scale: Transform, low: float, high: float, room: int = ROOM) -> list[T
             found = _spaced(scale, [*named, *small], gap / _SMALL_TICKS_PER_LABEL)
             return sorted(Tick(at, _power(x) if x in named else "") for x, at in found.items())
     for steps in range(room, 4 * room):  # a narrow axis needs finer steps to have two labels
-        even = MaxNLocator(steps, steps=[1, 2, 5, 10]).tick_values(least, most).tolist()
+        even = map(float, MaxNLocator(steps, steps=[1, 2, 5, 10]).tick_values(least, most))
         if len(named := _spaced(scale, within(even), gap)) > 1:
             break
     return sorted(Tick(at, in_short(x, digits=6)) for x, at in named.items())

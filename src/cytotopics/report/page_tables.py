@@ -7,10 +7,13 @@ from typing import Any
 
 import pandas as pd
 
+from cytotopics.report.explorers import tubes
+from cytotopics.report.explorers.spec import Link
 from cytotopics.report.introduction import share_of
 from cytotopics.report.legend import spelled
 from cytotopics.report.paths import listed_settings, without_folders
 from cytotopics.report.run_data import RunData
+from cytotopics.report.tube_flags import flags_in_words
 from cytotopics.wording.words import p_value, percent, series
 
 _MOST_VISITS = 8
@@ -25,6 +28,8 @@ class Entry:
     text: str
     value: float | None = None
     colour: str = ""
+    link: Link | None = None
+    flagged: bool = False  # puts a warning sign before it
 
 
 class PageTable:
@@ -55,10 +60,10 @@ def _features(run: RunData, kind: str, features: Iterable[Any]) -> list[Entry]:
     ]
 
 
-def _flags(run: RunData, samples: pd.DataFrame) -> list[Entry]:
+def _flags(run: RunData, samples: pd.DataFrame, told: Mapping[Any, list[str]]) -> list[Entry]:
     cells = []
-    for _, row in samples.iterrows():
-        notes = ["Poor fit."] if row["poor_fit"] else []
+    for sample, row in samples.iterrows():
+        notes = [*told.get(sample, ()), *["Poor fit."] * bool(row["poor_fit"])]
         if row["unusual_cells"]:
             markers = row["unusual_markers"]
             notes.append(f"Unusual cells ({markers})." if markers else "Unusual cells.")
@@ -72,11 +77,13 @@ def _flags(run: RunData, samples: pd.DataFrame) -> list[Entry]:
 
 
 def samples_table(run: RunData) -> PageTable:
-    ordinary = run.samples["included"] & ~run.samples["flagged"]
-    samples = run.samples.loc[ordinary.sort_values(kind="stable").index]
+    links, told = tubes.sample_links(run), flags_in_words(run)
+    flagged = run.samples["flagged"] | run.samples.index.isin(told)
+    samples = run.samples.loc[(run.samples["included"] & ~flagged).sort_values(kind="stable").index]
+    names = [Entry(x, link=links.get(x), flagged=bool(flagged[x])) for x in samples.index]
     checked = any(panel.summary.get("preprocess", {}).get("qc") for panel in run.by_panel)
     columns = {
-        "Sample": _texts(samples.index),
+        "Sample": names,
         "Patient": _texts(samples["patient"]),
         "Visit": _texts(samples["time"]),
         "Condition": _texts(samples["condition"]),
@@ -85,16 +92,19 @@ def samples_table(run: RunData) -> PageTable:
         "Events": _numbers(samples["events"]),
         "After QC": _numbers(samples["events_after_qc"] if checked else []),
         "Cells": _numbers(samples["cells"]),
-        "Largest topic": _features(run, "topic", samples["dominant_topic"]),
-        "Misfit": _numbers(samples["fit"], _SCORE),
-        "Note": _flags(run, samples),
+        "Largest topic": _features(run, "topic", samples.get("dominant_topic", [])),
+        "Misfit": _numbers(samples.get("fit", []), _SCORE),
+        "Note": _flags(run, samples, told),
     }
-    return PageTable(
-        columns,
-        "Samples",
-        "Samples that are flagged or left out come first. Misfit is the distance, from 0 to 1, "
-        "between a sample's clusters and what its topics predict.",
-    )
+    note = "Samples that are flagged or left out come first."
+    if links:
+        note += " A sample's name leads to its plots."
+    if "fit" in samples:
+        note += (
+            " Misfit is the distance, from 0 to 1, between a sample's clusters and what its topics "
+            "predict."
+        )
+    return PageTable(columns, "Samples", note)
 
 
 def flagged_table(run: RunData) -> PageTable | None:
@@ -104,7 +114,7 @@ def flagged_table(run: RunData) -> PageTable | None:
         "Patient": _texts(samples["patient"]),
         "Visit": _texts(samples["time"]),
         "Condition": _texts(samples["condition"]),
-        "Flag": _flags(run, samples),
+        "Flag": _flags(run, samples, {}),
     }
     return PageTable(columns) if len(samples) else None
 

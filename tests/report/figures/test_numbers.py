@@ -9,8 +9,9 @@ import pytest
 from matplotlib.colors import to_hex
 
 from cytotopics.cells.cell_map import markers_of
-from cytotopics.report.figures import gate_tiles, plan_figures
+from cytotopics.report.figures import plan_figures
 from cytotopics.report.figures.text import q_text
+from cytotopics.report.figures.tiles import few
 from cytotopics.report.legend import Legend, in_order
 from cytotopics.store.folder import open_results
 
@@ -180,26 +181,24 @@ def test_one_visit_boxes_give_the_q_of_the_strongest_pair(count_results, draw):
     assert "it is for the strongest" in caption_of(results, "topics_by_arm")
 
 
-def test_gates_show_every_sample_with_outliers_first(stored, draw):
+def test_a_gates_figure_has_each_yield_with_ticks_and_cut(stored, draw):
     table = stored.table("gates").query("gate == 'living'").set_index("sample")
-    written = words(draw("gate_living"))[: 2 * len(table)]
-    samples, notes = written[::2], written[1::2]
-    assert sorted(samples) == sorted(table.index)
-    shown = table.loc[samples]
-    assert [note.split()[0] for note in notes] == [f"{p:.1f}%" for p in shown["percent_of_parent"]]
-    assert ["outlier" in note for note in notes] == sorted(shown["outlier"] != "", reverse=True)
+    written = words(draw("gate_living"))
+    for sample, note in zip(written[:16:2], written[1:16:2], strict=True):
+        row = table.loc[sample]
+        assert note.startswith(f"{row['percent_of_parent']:.4g}% ({row['count']:,})")
+        assert "Keeps L_D < " in note
+    assert {"0", "10⁴", "L_D"} <= set(written)
+    assert f"Of {len(table)} samples, 8 are shown" in caption_of(stored, "gate_living")
 
 
-def test_a_templates_plot_says_when_it_is_not_on_the_scale_of_the_cuts(stored, draw):
-    assert "cuts in gates.csv, are on the standard scale" in caption_of(stored, "gate_living")
-    assert any("(fitted scale)" in text for text in words(draw("gate_living")))
-    assert "standard scale" not in caption_of(stored, "gate_single")
-
-
-def test_a_caption_says_when_samples_are_left_out(stored, monkeypatch):
-    monkeypatch.setattr(gate_tiles, "MOST_PANELS", 1)
-    caption = caption_of(stored, "gate_living")
-    assert f"Of {len(stored.table('samples'))} samples the first 18 are shown" in caption
+def test_tiles_are_of_the_flagged_and_a_few_from_end_to_end():
+    shares = pd.Series(np.arange(100.0)).rename(str)
+    shown, told = few(shares, {"40", "3"}, "kept")
+    assert shown == ["3", "40", "0", "20", "41", "60", "80", "99"]
+    assert told.startswith("Flagged samples (2) come first")
+    assert len(few(shares, shares.index, "kept")[0]) == 8
+    assert few(shares[:1], (), "kept") == (["0"], "")
 
 
 def test_names_and_colours_are_distinct(stored):

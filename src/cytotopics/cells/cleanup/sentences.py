@@ -8,6 +8,7 @@ from cytotopics.cells.cleanup.placed import LEAST_UNWANTED
 from cytotopics.cells.cleanup.rules import SMEAR, Rule
 from cytotopics.cells.cleanup.sources import is_dump
 from cytotopics.cells.panel.matching import Panel
+from cytotopics.notices import Notice, remark
 from cytotopics.store.stored import Stored
 from cytotopics.wording.words import percent, quoted, series
 
@@ -46,28 +47,29 @@ def describe_cleanup(rules: Sequence[Rule], results: Stored) -> Iterator[str]:
         yield f"We could not look for {series(missed, len(missed), last='or')}."
 
 
-def warnings_of(rules: Sequence[Rule], lost: Mapping[str, float], panel: Panel) -> Iterator[str]:
+def warnings_of(rules: Sequence[Rule], lost: Mapping[str, float], panel: Panel) -> Iterator[Notice]:
     """`lost` is by gate, and empty if none could be placed."""
     total = sum(lost.values())
     if total > MOST:
         shares = pd.Series(lost).groupby({r.gate: r.removes for r in rules}, sort=False).sum()
         parts = [f"{percent(share)} as {what}" for what, share in shares.items() if share]
-        yield (
+        yield remark(
             f"The cleanup removed {percent(total)} of all events: {series(parts, len(parts))}. "
             "Look at its gates in the report. [preprocess] cleanup = false turns it off."
-        )
+        ).seen_in("gates")
     for rule in rules:
         raw = total > RAW and rule.method != "misshapen"
         if (raw and rule.why_not) or (rule.method == "debris" and SMEAR in rule.why_not):
-            yield f"The cleanup removed no {rule.removes}, as {rule.why_not}."
+            text = f"The cleanup removed no {rule.removes}, as {rule.why_not}."
+            yield remark(text).seen_in("gates")
         if rule.method == "dead" and lost.get(rule.gate, 0) >= LEAST_UNWANTED:
             label = panel.label(rule.axes[-1].channel)
             if is_dump(label):
-                yield (
+                yield remark(
                     f"The viability dye shares its channel with antibodies ({quoted(label)}), so "
                     "the cleanup removed their cells with the dead. To keep those cells, give "
                     "gates of your own as [preprocess] gating."
-                )
+                ).seen_in("gates", rule.gate)
 
 
 def left_open(rule: Rule) -> str:

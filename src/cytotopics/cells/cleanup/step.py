@@ -20,7 +20,7 @@ from cytotopics.cells.sample import Sample, Samples
 from cytotopics.cells.step import Bench, Step, this_run
 from cytotopics.fcs.event_file import EventFile
 from cytotopics.frozen import Frozen
-from cytotopics.notices import by_sample, remark
+from cytotopics.notices import by_sample
 from cytotopics.store.stored import Stored
 
 GUIDE_TUBES = 32
@@ -65,7 +65,7 @@ class CleanUp(Step):
 
     def apply(self, samples: Samples, bench: Bench) -> Samples:
         if not any(rule.usual for rule in self.rules):
-            bench.out.notices += map(remark, warnings_of(self.rules, {}, bench.panel))
+            bench.out.notices += warnings_of(self.rules, {}, bench.panel)
             return samples
         calls, lacking = {}, {}
         for name, sample in samples.items():
@@ -77,8 +77,8 @@ class CleanUp(Step):
         gated = bench.work.each("cleanup", GatedSample, calls, bench.version)
         table = write_gate_tables(bench, samples, gated, {})
         lost = losses(table, sum(each.n_cells for each in samples.values()))
-        bench.out.notices += map(remark, warnings_of(self.rules, lost, bench.panel))
-        bench.out.notices += by_sample(lacking)
+        bench.out.notices += warnings_of(self.rules, lost, bench.panel)
+        bench.out.notices += [each.seen_in("gates") for each in by_sample(lacking)]
         return {name: each.keeping(gated[name].inside) for name, each in samples.items()}
 
     def describe(self, results: Stored) -> Iterator[str]:

@@ -17,7 +17,7 @@ from cytotopics.cells.sample import Sample, Samples
 from cytotopics.cells.step import Bench
 from cytotopics.fcs.event_file import EventFile
 from cytotopics.frozen import Frozen, Mask
-from cytotopics.notices import by_sample, notice
+from cytotopics.notices import Notice, by_sample, notice
 from cytotopics.populations import Populations
 
 
@@ -79,11 +79,16 @@ def write_gate_tables(
     bench.out.detail("gated", pd.DataFrame(members, columns=["sample", "gate", "kept"]))
     if views:
         bench.out.detail("gate_views", pd.DataFrame(views))
-    bench.out.notices += by_sample(warnings) + [
+    bench.out.notices += [_with_its_gate(each, parents) for each in by_sample(warnings)] + [
         notice("gate_outliers", gate=gate, samples=apart["sample"])
         for gate, apart in outliers.groupby("gate", sort=False)
     ]
     return table
+
+
+def _with_its_gate(remark: Notice, gates: Iterable[str]) -> Notice:
+    named = (gate for gate in gates if remark.facts["text"].startswith(f"Gate '{gate}'"))
+    return remark.seen_in("gates", next(named, None))
 
 
 def _view_row(view: GateView, sample: Sample, drawn: DrawnGates | None, bench: Bench) -> dict:
@@ -97,7 +102,7 @@ def _view_row(view: GateView, sample: Sample, drawn: DrawnGates | None, bench: B
         "counts": view.counts.ravel().astype(np.int32),
         "shape": np.array(view.interval or view.outline, dtype=float).ravel(),
         "inside": view.inside,
-    }
+    } | ({"scales": [drawn.axes[x].scale.model_dump_json() for x in view.dims]} if drawn else {})
 
 
 def _label(panel: Panel, dim: str) -> str:

@@ -10,6 +10,7 @@ LEAST_ODDS_RATIO = 3.0
 LEAST_PERCENT = 10.0
 LEAST_FOLD = 10.0
 LEAST_CUT_SHIFT = 0.15
+ODD_CUT = "Its cut is at {}, against {} in a typical sample."
 
 
 def flag_outliers(table: pd.DataFrame) -> pd.DataFrame:
@@ -58,7 +59,7 @@ def _odd_cuts(cuts: np.ndarray) -> list[str]:
     usual = float(np.nanmedian(cuts))
     apart = distance > max(ROBUST_DEVIATIONS * deviation, LEAST_CUT_SHIFT * abs(usual))
     return [
-        f"Its cut is at {cut:.5g}, against {usual:.5g} in a typical sample." * odd
+        ODD_CUT.format(f"{cut:.5g}", f"{usual:.5g}") * odd
         for cut, odd in zip(cuts, apart.tolist(), strict=True)
     ]
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from cytotopics.cells.gating.gate_tree import Gate, GateTree
-from cytotopics.cells.gating.shapes import Boolean, Box, Ceiling, Point, Values
+from cytotopics.cells.gating.shapes import Band, Boolean, Box, Ceiling, Point, Values
 from cytotopics.frozen import Float32, Frozen, Int64
 
 BINS = {1: 128, 2: 64}
@@ -42,7 +42,9 @@ def _view(gate: Gate, values: Values) -> GateView:
     ranges = [_range(column, ends) for column, ends in zip(values.T, sides, strict=False)]
     counts = np.histogramdd(values, BINS[len(ranges)], ranges)[0]
     beyond = [(low - 10 * (high - low), high + 10 * (high - low)) for low, high in ranges]
-    reach = beyond if isinstance(shape, Box | Ceiling) else ranges  # open sides are not drawn
+    reach = (
+        beyond if isinstance(shape, Band | Box | Ceiling) else ranges
+    )  # open sides are not drawn
     drawn = {"outline": shape.outline(*reach)} if len(ranges) == 2 else {"interval": sides[0]}
     return GateView.model_validate(
         {"gate": gate.name, "dims": gate.dims[:2], "inside": gate.inside}

@@ -10,7 +10,7 @@ from cytotopics.cells.compensation.spillover import awaits_compensation
 from cytotopics.cells.panel.channels import channel_key, find_time, is_signal, locate_channels
 from cytotopics.cells.qc.dynamic_range import RangeCheck
 from cytotopics.cells.qc.flow_rate import check_flow_rate
-from cytotopics.cells.qc.result import CHECKS, QcResult, trace_of
+from cytotopics.cells.qc.result import CHECKS, QcResult, Signal, trace_of
 from cytotopics.cells.qc.signal import bin_medians, change_points, outside_longest_stretch
 from cytotopics.fcs.event_file import EventFile
 
@@ -19,6 +19,8 @@ VALUES_IN_MEMORY = 30_000_000  # a larger file is read several times, some chann
 DEFAULT_TIME_STEP = 0.01
 MASS_TIME_STEP = 0.001
 HEAVY_LOSS = 0.3
+MOST_SIGNALS = 2  # channels whose medians are kept for the report
+SPREAD_EVENTS = 2000
 
 
 def check_quality(
@@ -35,7 +37,7 @@ def check_quality(
     """
     failed = {check: np.zeros(file.n_events, dtype=bool) for check in CHECKS}
     if not file.n_events:
-        return _result(failed, dict.fromkeys(CHECKS, "the file has no events"), [], None, None)
+        return _result(failed, dict.fromkeys(CHECKS, "the file has no events"), [], None, None, [])
     if not time_channel or channel_key(time_channel) not in map(channel_key, file.channels):
         time_channel = find_time(file.channels)
     clock = locate_channels([time_channel] if time_channel else [], file.channels)
@@ -48,14 +50,17 @@ def check_quality(
         seconds, order = _timeline(_without_gaps(next(columns)), file.limits[clock[0]], step)
 
     points: set[int] = set()
-    ranges = RangeCheck(file.n_events)
+    ranges, followed = RangeCheck(file.n_events), []
     for i, values in zip(signals, columns, strict=True):
         if not (file.surely_finite or (finite := np.isfinite(values)).all()):
             if finite.mean() < LEAST_FINITE:
                 continue
             values[~finite] = np.median(values[finite])
         values = values if order is None else values[order]
-        points.update(change_points(bin_medians(values)))
+        points.update(shifts := change_points(medians := bin_medians(values)))
+        spread = np.quantile(values[:: 1 + len(values) // SPREAD_EVENTS], [0.1, 0.9]).tolist()
+        name = file.markers[i] or file.channels[i]
+        followed.append((bool(shifts), Signal(name=name, medians=medians, spread=spread)))
         if not mass_cytometry:
             ranges.add(file.channels[i], values, file.limits[i])
 
@@ -72,7 +77,19 @@ def check_quality(
     else:
         steady = ~(failed["flow_rate"] | failed["signal"])
         failed["range"], warnings = ranges.verdict(steady, awaits_compensation(file))
-    return _result(failed, skipped, warnings, seconds, order)
+    return _result(failed, skipped, warnings, seconds, order, _least_steady(followed))
+
+
+def _least_steady(followed: list[tuple[bool, Signal]]) -> list[Signal]:
+    """Channels in which the check found a shift, or else the one that wanders most."""
+
+    def wandering(signal: Signal) -> float:
+        """How far the medians range, against their jitter from one bin to the next."""
+        jitter = np.diff(signal.medians, prepend=signal.medians[0]).std()
+        return float(signal.medians.std() / (jitter or np.inf))
+
+    ranked = sorted(followed, key=lambda each: (-wandering(each[1]), each[1].name))
+    return [x for shifts, x in ranked if shifts][:MOST_SIGNALS] or [x for _, x in ranked[:1]]
 
 
 def _columns(file: EventFile, wanted: list[int]) -> Iterator[Singles]:
@@ -130,6 +147,7 @@ def _result(
     warnings: list[str],
     seconds: Doubles | None,
     order: Indices | None,
+    signals: list[Signal],
 ) -> QcResult:
     keep = ~(failed["flow_rate"] | failed["signal"] | failed["range"])
     if order is not None:
@@ -142,7 +160,7 @@ def _result(
             f"Quality control removed {lost / len(keep):.0%} of the events, most of them by the "
             f"{worst} check.",
         ]
-    trace = trace_of(failed, seconds)
+    trace = trace_of(failed, seconds, signals)
     return QcResult(
         keep=keep, removed=removed, skipped=skipped, warnings=tuple(warnings), trace=trace
     )

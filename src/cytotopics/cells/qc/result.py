@@ -4,11 +4,21 @@ from typing import Literal
 
 import numpy as np
 
-from cytotopics.cells.arrays import Doubles, Flags
+from cytotopics.cells.arrays import Doubles, Flags, Indices
+from cytotopics.cells.qc.signal import bin_size
 from cytotopics.frozen import Float64, Frozen, Int64, Mask
 
 CHECKS = ("flow_rate", "signal", "range")
 TRACE_POINTS = 200
+TRACE_VERSION = 2  # in the cache key: unlike the step's own, it says nothing of the method
+
+
+class Signal(Frozen):
+    """A channel's median through the acquisition, as stored in the file."""
+
+    name: str
+    medians: Float64
+    spread: tuple[float, float]  # the middle 80% of its events
 
 
 class QcTrace(Frozen):
@@ -18,6 +28,7 @@ class QcTrace(Frozen):
     position: Float64
     events: Int64
     removed: dict[str, Float64]
+    signals: tuple[Signal, ...]  # the least steady channels, with 0 in a bin without events
 
 
 class QcResult(Frozen):
@@ -30,8 +41,8 @@ class QcResult(Frozen):
     trace: QcTrace
 
 
-def trace_of(failed: dict[str, Flags], seconds: Doubles | None) -> QcTrace:
-    """Summarise flags that are in time order; `seconds` is sorted."""
+def trace_of(failed: dict[str, Flags], seconds: Doubles | None, signals: list[Signal]) -> QcTrace:
+    """Summarise flags that are in time order. `seconds` is sorted; `signals` have `bin_medians`."""
     n_events = len(failed[CHECKS[0]])
     points = min(TRACE_POINTS, n_events)
     if seconds is None:
@@ -53,4 +64,14 @@ def trace_of(failed: dict[str, Flags], seconds: Doubles | None) -> QcTrace:
         removed={
             check: (count / np.maximum(events, 1)).round(4) for check, count in counts.items()
         },
+        signals=tuple(
+            each.model_copy(update={"medians": _between(each.medians, starts)}) for each in signals
+        ),
     )
+
+
+def _between(medians: Doubles, starts: Indices) -> Doubles:
+    """The signal check's medians, averaged over the events from each of `starts` to the next."""
+    edges = np.minimum(np.arange(len(medians) + 1) * bin_size(starts[-1]), starts[-1])
+    sums = np.interp(starts, edges, np.r_[0, np.cumsum(medians * np.diff(edges))])
+    return np.diff(sums) / np.maximum(np.diff(starts), 1)

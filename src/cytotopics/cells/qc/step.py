@@ -1,13 +1,14 @@
 """The step that removes events acquired while the instrument was unsteady."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Self
 
 import pandas as pd
 
 from cytotopics.cells.intake import Intake
 from cytotopics.cells.qc.checks import check_quality
-from cytotopics.cells.qc.result import CHECKS, QcResult
+from cytotopics.cells.qc.result import CHECKS, TRACE_VERSION, QcResult
 from cytotopics.cells.sample import Sample, Samples
 from cytotopics.cells.step import Bench, Step
 from cytotopics.notices import by_sample
@@ -61,14 +62,15 @@ def _check(sample: Sample, time_channel: str | None, mass_cytometry: bool) -> Qc
 def _checked(samples: Samples, bench: Bench) -> Samples:
     instrument = bench.panel.time_channel, bench.panel.mass_cytometry
     rows, traces, warnings, passed = [], [], {}, {}
-    for name, qc in bench.each("quality control", QcResult, _check, samples, *instrument).items():
+    calls = {name: partial(_check, each, *instrument) for name, each in samples.items()}
+    checked = bench.work.each("quality control", QcResult, calls, (bench.version, TRACE_VERSION))
+    for name, qc in checked.items():
         rows += [(name, check, qc.removed[check], qc.skipped.get(check, "")) for check in CHECKS]
-        traces.append(
-            {"sample": name} | qc.trace.model_dump(exclude={"removed"}) | qc.trace.removed
-        )
+        about = {"sample": name, "step_assumed": not samples[name].file.time_step}
+        traces.append(about | qc.trace.model_dump(exclude={"removed"}) | qc.trace.removed)
         warnings[name] = qc.warnings
         passed[name] = samples[name].keeping(qc.keep[samples[name].flags()])
     bench.out.table("qc", pd.DataFrame(rows, columns=["sample", "check", "removed", "skipped"]))
     bench.out.detail("qc_traces", pd.DataFrame(traces))
-    bench.out.notices += by_sample(warnings)
+    bench.out.notices += [each.seen_in("qc") for each in by_sample(warnings)]
     return passed

@@ -1,64 +1,60 @@
-"""Each file's acquisition, and what quality control removed from it."""
+"""The acquisition of the flagged files and a few others, and what quality control removed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from cytotopics.cells.transforms.scales import Linear
 from cytotopics.report.figures.sheet import Sheet
-from cytotopics.report.figures.spec import FigureSpec, paged
-from cytotopics.report.figures.tiles import TILES_PER_PAGE, lay_tiles, steps
+from cytotopics.report.figures.spec import FigureSpec
+from cytotopics.report.figures.tiles import LABELS, few, lay_tiles, mark_axes, name_axes, steps
+from cytotopics.report.gate_axes import Units
+from cytotopics.report.gate_plots import PlotAxis
+from cytotopics.report.qc_plots import KEPT, REMOVED, QcPlot, qc_plots
 from cytotopics.report.run_data import RunData
-
-MOST_TRACES = 3 * TILES_PER_PAGE
-_KEPT = "#c4c4c4"
-_CHECKS = {
-    "flow_rate": ("Removed: unsteady flow", "#d55e00"),
-    "signal": ("Removed: drifting signal", "#0072b2"),
-    "range": ("Removed: out of range", "#000000"),
-}
+from cytotopics.report.tube_flags import tube_flags
 
 
 def plan(run: RunData) -> Iterator[FigureSpec]:
-    if not run.has("qc_traces"):
+    plots = qc_plots(run)
+    if not any(plot.timed or plot.lost for plot in plots.values()):
         return
-    traces = run["qc_traces"].set_index("sample")
-    counts = run.samples.loc[traces.index, ["events", "events_after_qc"]].astype(float)
-    lost = (1 - counts["events_after_qc"] / counts["events"]).fillna(0)
-    lost = lost.sort_values(ascending=False, kind="stable")
-    if not lost.any() and (traces["axis"] == "event").all():
-        return
+    flagged = {x for x, own in tube_flags(run).items() if any(f.plots == "qc" for f in own)}
+    lost = pd.Series({sample: plot.lost for sample, plot in plots.items()})
+    shown, which = few(lost, flagged, "removed")
     caption = (
-        "Each panel follows one file from the start of its acquisition to the end. Height is the "
-        "rate of events, scaled to the file's own peak, so a clog shows as a dip. Colour marks "
-        "what was removed. Files that lost the most come first."
+        "Each panel follows one file from the start of its acquisition to the end. A clog shows as "
+        f"a dip in the rate of events. Colour marks what was removed. {which}"
     )
-    if (traces["axis"] == "event").any():
+    if not all(plots[sample].timed for sample in shown):
         caption += " A file with no usable clock is shown in the order of its events, and is flat."
-    if len(lost) > MOST_TRACES:
-        caption += f" Of {len(lost):,} files the first {MOST_TRACES} are shown; qc.csv has all."
-    drawer = partial(_draw, traces, lost)
-    shown = list(lost.index[:MOST_TRACES])
-    title = "Quality control of each file"
-    yield from paged("qc_traces", title, caption, drawer, shown, TILES_PER_PAGE)
+    drawer = partial(_draw, {sample: plots[sample] for sample in shown}, flagged)
+    yield FigureSpec("qc_traces", "Quality control", caption.strip(), drawer)
 
 
-def _draw(traces: pd.DataFrame, lost: pd.Series, samples: Sequence[str], sheet: Sheet) -> None:
-    notes = [f"{lost[sample]:.1%} removed" for sample in samples]
-    boxes = lay_tiles(sheet, samples, notes, [False] * len(samples), height=0.5)
-    areas, colours = [], []
-    for box, sample in zip(boxes, samples, strict=True):
-        trace = traces.loc[sample]
-        rate = 0.94 * trace["events"] / np.max(trace["events"], initial=1)
-        if trace["axis"] == "event":
-            rate = np.full(len(rate), 0.94)
-        layers = [(rate * trace[check], colour) for check, (_, colour) in _CHECKS.items()]
-        layers.sort(key=lambda layer: -layer[0].sum())
-        for heights, colour in [(rate, _KEPT), *layers]:
-            if heights.any():
-                areas.append(box.place(*steps(np.linspace(0, 1, len(heights) + 1), heights)))
-                colours.append(colour)
-    sheet.shapes(areas, colours, rasterized=True)
-    sheet.footer("Across: time during acquisition. Up: rate of events.")
-    sheet.key([("Kept", _KEPT), *_CHECKS.values()])
+def _draw(plots: Mapping[str, QcPlot], flagged: Collection[str], sheet: Sheet) -> None:
+    notes = [
+        [
+            f"{plot.lost:.1%} removed"
+            + ", flagged" * (x in flagged)
+            + ", no clock" * (not plot.timed)
+        ]
+        for x, plot in plots.items()
+    ]
+    boxes, plain = lay_tiles(sheet, list(plots), notes, flagged, 0.8), Units("", Linear())
+    for box, plot in zip(boxes, plots.values(), strict=True):
+        across, up = (
+            PlotAxis(plain, plot.start, plot.end),
+            PlotAxis(plain, 0, 1.05 * plot.rate.max()),
+        )
+        rate, edges = up.fraction(plot.rate), np.linspace(0, 1, len(plot.rate) + 1)
+        lost = [(rate * plot.removed[check], colour) for check, (_, colour) in REMOVED.items()]
+        layers = [(rate, KEPT[1]), *sorted(lost, key=lambda layer: -layer[0].sum())]
+        areas = [box.place(*steps(edges, heights)) for heights, _ in layers]
+        sheet.shapes(areas, [colour for _, colour in layers], rasterized=True)
+        mark_axes(sheet, box, across.ticks(LABELS), up.ticks(LABELS) if plot.timed else [])
+    named = max(plots.values(), key=lambda plot: plot.timed)
+    name_axes(sheet, boxes, named.across, "Events per second" * named.timed)
+    sheet.key([KEPT, *REMOVED.values()])

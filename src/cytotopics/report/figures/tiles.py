@@ -1,52 +1,92 @@
-"""A page of small panels, one for each sample."""
+"""Panels of the flagged samples and a few others."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
+import pandas as pd
 
-from cytotopics.report.figures.sheet import ROOM, Box, Sheet
-from cytotopics.report.figures.style import ALERT, FRAME, GREY, INK, SMALL
-from cytotopics.report.figures.text import fit, line_height, tallest, widest
+from cytotopics.report.axis_ticks import Tick
+from cytotopics.report.figures.sheet import UPRIGHT, Box, Sheet
+from cytotopics.report.figures.style import ALERT, BODY, GREY, INK, SMALL
+from cytotopics.report.figures.text import fit, line_height, tallest
+from cytotopics.wording.words import counted
 
-TILES_PER_PAGE = 72
-_MOST_COLUMNS = 9
-_FEWEST_COLUMNS = 6
-_LARGE_COLUMNS = 4
-_GAP = 0.07
-_TALLEST_PAGE = 8.8
+MOST_TILES = 8
+MOST_FLAGGED = 6
+LABELS = 4  # on an axis
+_COLUMNS = 4
+_LEFT, _RIGHT, _BELOW = 0.36, 0.14, 0.2
+_WIDTH = 1.6  # of the text over a panel
+
+
+def few(shares: pd.Series, flagged: Collection[str], of: str) -> tuple[list[str], str]:
+    """The samples to show, and a sentence on them. `shares` is by sample, and is the share `of`."""
+    odd = shares[shares.index.isin(flagged)]
+    odd = (odd - shares.dropna().median()).abs().fillna(np.inf).sort_values(ascending=False)
+    rest = shares.drop(odd.index).sort_values(kind="stable").index
+    first = list(odd.index[: max(MOST_FLAGGED, MOST_TILES - len(rest))])
+    spaced = np.linspace(0, len(rest) - 1, min(len(rest), MOST_TILES - len(first)))
+    shown = [*first, *rest[spaced.round().astype(int)]]
+    told = [f"Flagged samples ({len(odd):,}) come first, in red."] if first else []
+    if len(spaced) > 1:
+        told.append(f"{'The others' if first else 'Samples'} run from the least {of} to the most.")
+    if len(shown) < len(shares):
+        told.append(
+            f"Of {counted(len(shares), 'sample')}, {len(shown)} are shown; the page can draw any."
+        )
+    return shown, " ".join(told)
 
 
 def lay_tiles(
     sheet: Sheet,
     names: Sequence[str],
-    notes: Sequence[str],
-    flagged: Sequence[bool],
-    height: float,
-    large: bool = False,
+    notes: Sequence[Sequence[str]],
+    flagged: Collection[str],
+    height: float | None,
 ) -> list[Box]:
-    """Write each sample's name and note, and return the boxes under them to draw in."""
-    needed = widest([*names, *notes], SMALL) + _GAP + 0.02
-    columns = int(np.clip(min(ROOM / needed, len(names)), _FEWEST_COLUMNS, _MOST_COLUMNS))
-    columns = _LARGE_COLUMNS if large else columns
-    width = ROOM / columns - _GAP
-    labels = [fit(name, width, SMALL, lines=2) for name in names]
-    above = tallest(labels, SMALL) + line_height(SMALL) + 0.02
-    rows = -(-len(names) // columns)
-    height = min(height * width, _TALLEST_PAGE / rows - above - _GAP)
-    boxes = sheet.grid(len(names), columns, height, right=_GAP, above=above, below=_GAP)
-    for box, label, note, odd in zip(boxes, labels, notes, flagged, strict=True):
-        y = box.top - 0.01 - line_height(SMALL)
-        sheet.text(box.left, y, label, SMALL, va="bottom", color=ALERT if odd else INK)
-        note = fit(note, width, SMALL)
-        sheet.text(box.left, box.top - 0.01, note, SMALL, va="bottom", color=ALERT if odd else GREY)
+    """Write each sample's name and notes, and return the boxes under them to draw in."""
+    sheet.holds("panels", *(f"{x} ({', '.join(own)})" for x, own in zip(names, notes, strict=True)))
+    labels = [fit(name, _WIDTH, BODY, lines=2) for name in names]
+    small = ["\n".join(fit(note, _WIDTH, SMALL, lines=3) for note in own) for own in notes]
+    under = tallest(labels, BODY) + 0.06
+    above = under + tallest(small, SMALL) + 0.8 * line_height(SMALL)
+    margins = {"indent": 0.12, "left": _LEFT, "right": _RIGHT, "above": above, "below": _BELOW}
+    boxes = sheet.grid(len(names), _COLUMNS, height, notes=None, **margins)
+    for box, name, label, note in zip(boxes, names, labels, small, strict=True):
+        x, y, odd = box.right + _RIGHT - _WIDTH, box.top - above + under, name in flagged
+        sheet.text(x, y, label, va="bottom", color=ALERT if odd else INK)
+        sheet.text(x, y + 0.01, note, SMALL, va="top", color=ALERT if odd else GREY)
     sheet.shapes(
         [box.corners() for box in boxes],
         "none",
-        edgecolors=[ALERT if odd else FRAME for odd in flagged],
-        linewidths=[1.3 if odd else 0.5 for odd in flagged],
+        edgecolors=[ALERT if name in flagged else GREY for name in names],
+        linewidths=[1.3 if name in flagged else 0.5 for name in names],
         zorder=3,
     )
     return boxes
+
+
+def mark_axes(sheet: Sheet, box: Box, across: Sequence[Tick], up: Sequence[Tick]) -> None:
+    """The ticks' places are fractions of the box."""
+    marks = []
+    for way, ticks in (((0, 1), across), ((-1, 0), up)):
+        for place, label in ticks:
+            (start,) = box.place(place * way[1], -place * way[0])
+            marks.append([start, start + np.multiply(way, 0.035 if label else 0.018)])
+            if label:
+                style = {"ha": "right"} if way[0] else {"ha": "center", "va": "top"}
+                x, y = start + np.multiply(way, 0.05)
+                sheet.text(x, y, label, SMALL, **style)
+    sheet.lines(marks, GREY, 0.5)
+
+
+def name_axes(sheet: Sheet, boxes: Sequence[Box], across: str, up: str) -> None:
+    sheet.holds("axes", up, across)
+    top, bottom = boxes[0].top, boxes[-1].bottom
+    sheet.text(0.12, (top + bottom) / 2, fit(up, bottom - top + 0.5), ha="center", **UPRIGHT)
+    middle = (boxes[0].left + max(box.right for box in boxes)) / 2
+    sheet.text(middle, sheet.y + 0.06, fit(across, 2 * middle - 0.2), ha="center")
+    sheet.y += 0.16
 
 
 def steps(edges: np.ndarray, heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
