@@ -52,7 +52,7 @@ def unshown(run: RunData, subjects: list[Subject]) -> Iterator[str]:
         yield f"After correction, nothing is shown {_to_differ(bare)}."
     asked_of = (each for each in tested if each.findings and "topic" in set(each.tested["kind"]))
     if without := [each for each in asked_of if not each.of_kind("topic")]:
-        yield f"After correction, no topic is shown {_to_differ(without)}."
+        yield f"No topic is shown {_to_differ(without)}."
     if untested := [asked(each.outcome, x) for each in subjects for x in each.untested]:
         yield f"This study could not test {series(untested, len(untested), 'or')}."
     if "content" in run.summary and content.changed(run).empty:

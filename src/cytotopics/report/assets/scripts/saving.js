@@ -50,7 +50,7 @@ onLoad(() => {
   }
   for (const image of document.querySelectorAll("img[data-file]")) {
     const { file } = image.dataset;
-    offer(image.parentNode, button(`Save ${file.slice(-3).toUpperCase()}`, () => element("a", { href: image.src, download: file }).click()));
+    offer(image.closest("figure").lastElementChild, button(`Save ${file.slice(-3).toUpperCase()}`, () => element("a", { href: image.src, download: file }).click()));
   }
   for (const text of document.querySelectorAll("[data-copy]")) offer(text, copyButton(() => text.innerText));
 });
