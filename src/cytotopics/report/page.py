@@ -2,7 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import partial
 from importlib.resources import files
@@ -16,6 +16,7 @@ from cytotopics.report import content, doubts, findings, introduction, page_tabl
 from cytotopics.report.all_tests import all_tests, no_outcome
 from cytotopics.report.citations import references
 from cytotopics.report.explorers import plan_explorers
+from cytotopics.report.explorers.features import of_finding
 from cytotopics.report.explorers.spec import Explorer
 from cytotopics.report.figure_index import FigureIndex
 from cytotopics.report.figures import FigureSpec
@@ -142,8 +143,10 @@ def _opening(
     places = count(1)
 
     def figure(claim: Claim) -> Explorer | None:
-        next(places)
-        return None
+        if (place := next(places)) > MOST_LEADING_FIGURES:
+            return None
+        found = claim.finding
+        return replace(of_finding(run, found.row), name=f"claim-{place}", title=found.headline)
 
     return [
         (x, [(each, figure(each)) for each in told]) for x in subjects if (told := claims(run, x))
