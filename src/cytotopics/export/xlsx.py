@@ -1,5 +1,6 @@
 """Every table as a sheet of one Excel workbook, with text kept as text."""
 
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -11,8 +12,19 @@ from cytotopics.store.stored import Stored
 
 SHEET_ROWS = 1_048_575  # below the header
 SHEET_COLUMNS = 16_384
+SIZED_ROWS = 100  # that a column is made wide enough for
+_SHARE = re.compile(r"(gate|type|cluster): .* \(% of .*\)", re.DOTALL)
 _OPTIONS = {"constant_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
-_FIRST = ("samples", "sample_topics", "topics", "topic_clusters", "tests", "clusters", "counts")
+_FIRST = (
+    "populations",
+    "samples",
+    "sample_topics",
+    "topics",
+    "topic_clusters",
+    "tests",
+    "clusters",
+    "counts",
+)
 
 
 def write_workbook(results: Stored, path: Path) -> None:
@@ -35,10 +47,15 @@ def write_workbook(results: Stored, path: Path) -> None:
 def _write_sheet(book: Workbook, title: str, table: pd.DataFrame) -> None:
     if table.shape[1] > SHEET_COLUMNS:
         raise InputError(f"Table '{title}' is too wide for Excel. Use its CSV file instead.")
-    sheet, bold = book.add_worksheet(title), book.add_format({"bold": True})
+    sheet, share = book.add_worksheet(title), book.add_format({"num_format": "0.00"})
+    bold = book.add_format({"bold": True, "text_wrap": True, "valign": "top"})
     sheet.freeze_panes(1, 1)
-    for column, header in enumerate(table):
-        sheet.set_column(column, column, min(max(len(header) + 2, 12), 40))
+    for column, (header, values) in enumerate(table.items()):
+        if _SHARE.fullmatch(header):
+            sheet.set_column(column, column, 18, share)
+        else:
+            texts = (each for each in values[:SIZED_ROWS] if isinstance(each, str))
+            sheet.set_column(column, column, min(max(10, len(header), *map(len, texts)) + 2, 40))
         sheet.write_string(0, column, header, bold)
     for row, values in enumerate(table.astype(object).itertuples(index=False), 1):
         for column, value in enumerate(values):

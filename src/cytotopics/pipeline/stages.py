@@ -18,6 +18,7 @@ from cytotopics.pipeline import (
     counts_stage,
     overview_stage,
     panel_stages,
+    populations_stage,
     review_stages,
     stats_stage,
     topics_stage,
@@ -87,6 +88,13 @@ def _parts(inputs: Inputs) -> Iterator[tuple[str, Callable[[Context], Stage | No
 
 def compute(context: Context, cache: Cache, until: str) -> Stored:
     """Compute the stages up to `until`. Later ones are kept for as long as they still hold."""
+    results = _analysed(context, cache, until)
+    for stage in populations_stage.stages(context.inputs, results):
+        results |= cache.get(stage)
+    return results
+
+
+def _analysed(context: Context, cache: Cache, until: str) -> Stored:
     wanted = list(STAGES)[: list(STAGES).index(until) + 1]
     for name, make, panel in _parts(context.inputs):
         with located(f"Panel '{panel}'") if panel else nullcontext():

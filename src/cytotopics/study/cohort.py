@@ -19,6 +19,7 @@ from cytotopics.study.spellings import natural_key, same_level, usual_spellings
 from cytotopics.study.tubes import read_conditions, require_repeats
 from cytotopics.study.visit_names import is_guess
 from cytotopics.study.visits import read_visits
+from cytotopics.tables.table import Table
 from cytotopics.tables.values import NO_VALUE, fold
 
 
@@ -34,6 +35,7 @@ class Cohort:
     """
 
     samples: pd.DataFrame
+    table: Table  # the sample table as it was read
     metadata: pd.DataFrame  # every column of the sample table as text, with the same index
     left_out: dict[str, str]  # why `where` or `exclude` left out each of the other samples
     counts: pd.DataFrame | None  # cells by cluster, with the same index, in a study of counts
@@ -44,6 +46,8 @@ class Cohort:
     concentration: pd.Series | None = None  # cells per µL, of the samples for which it is known
     panels: dict[str, "Cohort"] = field(default_factory=dict)
     all_panels: tuple[str, ...] = ()  # even those that `where` leaves out
+    headers: dict[str, str] = field(default_factory=dict)  # in `metadata`, of id, file, patient…
+    clinical: tuple[Table, pd.Series] | None = None  # its rows of these patients, and whose each is
 
 
 def read_cohort(study: Study, problems: Problems) -> Cohort:
@@ -78,7 +82,7 @@ def read_cohort(study: Study, problems: Problems) -> Cohort:
         with problems.catch():
             measured = () if counts is None else counts.columns
             require_repeats(study, samples, specimens, column, measured, warnings)
-    outcomes, covariates, concentration = [], {}, None
+    outcomes, covariates, concentration, clinical = [], {}, None, None
     if study.samples.concentration is not None and not samples.panels:
         with problems.catch("[samples] concentration"):
             concentration = read_concentration(
@@ -89,7 +93,7 @@ def read_cohort(study: Study, problems: Problems) -> Cohort:
             [(samples.kept, samples.patients)], samples.ids, occasions, specimens
         )
         if study.samples.clinical is not None:
-            tables.sources.append(read_clinical(study, samples, problems, warnings))
+            tables.sources.append(clinical := read_clinical(study, samples, problems, warnings))
         for outcome in study.outcomes:
             with problems.catch(f"Outcome '{outcome.name}'"):
                 outcomes.append(read_outcome(outcome, tables, visits, warnings))
@@ -120,7 +124,10 @@ def read_cohort(study: Study, problems: Problems) -> Cohort:
     sources = (study.samples.table, study.samples.clinical, study.counts and study.counts.table)
     cohort = Cohort(
         samples=rows,
+        table=samples.whole,
         metadata=tubes.kept.frame.set_axis(ids).reindex(rows.index),
+        headers=samples.columns | design.columns,
+        clinical=clinical,
         left_out=samples.left_out,
         controls=_control_batches(samples, rows["batch"]),
         counts=counts,
@@ -164,7 +171,10 @@ def _of_panel(study: Study, cohort: Cohort, samples: SampleTable) -> Cohort:
     sources = [study.counts.table] if study.counts else []
     return Cohort(
         samples=rows,
+        table=samples.whole,
         metadata=tubes.kept.frame.set_axis(ids).reindex(present),
+        headers=cohort.headers,
+        clinical=cohort.clinical,
         left_out=samples.left_out,
         controls=_control_batches(samples, rows["batch"]),
         counts=counts,
