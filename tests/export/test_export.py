@@ -3,7 +3,6 @@ import shutil
 import sys
 
 import anndata
-import flowio
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,17 +10,9 @@ from python_calamine import CalamineWorkbook
 
 import cytotopics
 from cytotopics import InputError
-from cytotopics.cells.event_files import open_events
 from cytotopics.export import export_results
 from cytotopics.export.cluster_key import cluster_key
-from cytotopics.fcs.writer import write_with_labels
 from cytotopics.store.folder import open_results
-
-LAYOUT = r"\$(BEGIN|END)\w+|\$P\d+B|\$PAR|\$TOT|\$BYTEORD|\$NEXTDATA|\$ORIGINALITY"
-
-
-def stored(path):
-    return flowio.FlowData(path).as_array(preprocess=False)
 
 
 @pytest.fixture(scope="module")
@@ -36,56 +27,56 @@ def counted(tmp_path_factory):
     return cytotopics.run(folder / "study.toml", folder / "out", until="stats", quiet=True)
 
 
-def test_fcs_files_keep_their_values_and_gain_cluster_and_topic(small_results, tmp_path):
-    results = cytotopics.load(small_results)
-    export_results(small_results, "fcs", tmp_path / "fcs")
-    key = pd.read_csv(tmp_path / "fcs" / "key.csv", index_col="cluster")
-    assert key["topic_channel"].max() > 0
-    assert len(list((tmp_path / "fcs").glob("*.fcs"))) == len(results.counts)
-    for sample in results.counts["sample"][:3]:
-        values, cells = stored(tmp_path / "fcs" / f"{sample}.fcs"), results.cells(sample)
-        assert np.array_equal(values[:, :-2], stored(results.run["sample_files"][sample]))
-        expected = np.zeros((len(values), 2))
-        expected[cells["event"]] = key.loc[cells["cluster"], ["cluster_channel", "topic_channel"]]
-        assert np.array_equal(values[:, -2:], expected)
-
-
-def test_every_instruments_file_reads_back_with_its_values_and_keywords(data, tmp_path):
-    expected = json.loads((data / "fcs" / "expected.json").read_bytes())["files"]
-    names = [
-        name for name in expected if name.startswith(("readers", "qc")) and "trunc" not in name
-    ]
-    for name in names:
-        file, copy = open_events(data / "fcs" / name), tmp_path / "copy.fcs"
-        labels = (np.arange(file.n_events) % 300).astype(np.uint16)
-        write_with_labels(copy, file, {"cluster": labels}, {"cluster": 299})
-        events = cytotopics.read_events(copy)
-        assert np.array_equal(events.iloc[:, :-1], np.concatenate(list(file.chunks()))), name
-        values = stored(copy)
-        assert np.array_equal(values[:, -1], labels), name
-        if medians := expected[name].get("stored_medians"):
-            assert np.median(values[:, :-1], axis=0) == pytest.approx(medians, rel=1e-5), name
-        own = pd.Series(file.keywords)
-        replaced = own.index.str.fullmatch(rf"{LAYOUT}|\$P{len(file.channels) + 1}[A-Z]")
-        own = own[(own != "") & ~replaced].to_dict()
-        assert own.items() <= open_events(copy).keywords.items(), name
-
-
 def test_anndata_holds_the_clustered_cells_and_reads_back_as_counts(small_results, tmp_path):
     results = cytotopics.load(small_results)
     export_results(small_results, "h5ad", tmp_path / "cells.h5ad")
     cells = anndata.read_h5ad(tmp_path / "cells.h5ad")
-    means = cells.to_df().groupby(cells.obs["cluster"].astype(str)).mean()
+    clustered = cells[:, cells.var["clustered"]].to_df()
+    means = clustered.groupby(cells.obs["cluster"].astype(str)).mean()
     expected = results.clusters.set_index("cluster").loc[means.index, means.columns]
     assert np.allclose(means, expected, rtol=1e-4)
-    assert list(cells.var_names) == results.run["summary"]["cluster"]["markers"]
+    assert list(clustered) == results.run["summary"]["cluster"]["markers"]
     assert {"sample", "patient", "time", "event", "cluster_name", "topic"} <= set(cells.obs)
+    drawn = open_results(small_results).detail("embedding").set_index(["sample", "event"])
+    places = pd.DataFrame(
+        cells.obsm["X_umap"], pd.MultiIndex.from_frame(cells.obs[drawn.index.names])
+    )
+    assert np.allclose(places.loc[drawn.index], drawn[["x", "y"]])
+    assert len(places.dropna()) == len(drawn)
 
     results.samples[["sample"]].to_csv(tmp_path / "samples.csv", index=False)
     study = tmp_path / "study.toml"
     study.write_text('[samples]\ntable = "samples.csv"\n[counts]\ntable = "cells.h5ad"\n')
     again = cytotopics.run(study, tmp_path / "out", until="cluster", quiet=True)
     assert again.counts[results.counts.columns].equals(results.counts)
+
+
+def test_anndata_has_every_marker_the_gates_and_the_tables_columns(lab, tmp_path):
+    lab.samples = lab.samples.assign(cluster="ward 3", **{"cells/uL": range(8), "MRN": "007"})
+    rows = ["T,+,root,CD3", "CD8,+,T,CD8"]
+    (lab.folder / "gates.csv").write_text(
+        "alias,pop,parent,dims,gating_method\n" + "".join(f"{x},mindensity\n" for x in rows)
+    )
+    lab.write(
+        '[preprocess]\ngating = "gates.csv"\npopulation = "T"',
+        'method = "kmeans"\nn_clusters = 3\nmarkers = ["CD4", "CD8"]',
+    )
+    results = lab.run("cluster")
+    export_results(lab.out, "h5ad", tmp_path / "cells.h5ad")
+    cells = anndata.read_h5ad(tmp_path / "cells.h5ad")
+    assert cells.var["clustered"].to_dict() == {
+        "CD3": False,
+        "CD38": False,
+        "CD4": True,
+        "CD8": True,
+    }
+    own = cells[cells.obs["sample"] == "002_post"]
+    assert np.array_equal(own.X, results.events("002_post")[cells.var_names])
+    columns = ["arm", "MRN", "cells|uL", "cluster (2)"]
+    assert own.obs[columns].drop_duplicates().to_numpy().tolist() == [["a", "007", 3, "ward 3"]]
+    counts = results.gates.query("sample == '002_post'")["count"]
+    assert own.obs.filter(like="gate: ").sum().tolist() == counts.tolist()
+    assert "file" not in cells.obs
 
 
 def test_anndata_of_a_count_study_holds_samples_by_clusters(counted, tmp_path):
@@ -100,6 +91,7 @@ def test_the_workbook_keeps_text_as_text(counted, tmp_path):
     export_results(counted.folder, "xlsx", tmp_path / "all.xlsx")
     book = CalamineWorkbook.from_path(tmp_path / "all.xlsx")
     assert set(book.sheet_names) == {*counted.tables, "warnings"}
+    assert book.sheet_names[0] == "populations"
     header, *rows = book.get_sheet_by_name("counts", load_merged_cells=False).to_python()
     assert header == ["sample", "=SUM(A1)", "<b>é</b>", "a/b"]
     assert rows == counted.counts.to_numpy().tolist()

@@ -13,6 +13,9 @@ import pytest
 
 import cytotopics
 from cytotopics import InputError
+from cytotopics.cells.compensation.spillover import own_spillover
+from cytotopics.cells.event_files import open_events
+from cytotopics.cells.kept_cells import labelled_samples
 from cytotopics.cells.qc.step import CheckQuality
 from cytotopics.cells.steps import STEPS
 from cytotopics.export import export_results
@@ -140,14 +143,18 @@ def test_stored_results_export(folder, tmp_path):
     if folder.name == "counts":
         assert np.array_equal(table.X, counts)
         return
-    means = table.to_df().groupby(table.obs["cluster"].astype(str)).mean()
+    clustered = table[:, table.var["clustered"]].to_df()
+    means = clustered.groupby(table.obs["cluster"].astype(str)).mean()
     expected = results.clusters.set_index("cluster").loc[means.index, means.columns]
     assert np.allclose(means, expected, rtol=1e-4, atol=1e-4)
     labels = cytotopics.read_events(tmp_path / "fcs" / "01_pre.fcs")["cluster"]
     found = labels[labels > 0].map("cluster_{:.0f}".format).value_counts()
     assert found.to_dict() == counts.loc["01_pre"][lambda cells: cells > 0].to_dict()
+    used = labelled_samples(open_results(folder))["01_pre"].spillover
+    written = own_spillover(open_events(tmp_path / "fcs" / "01_pre.fcs"))
+    assert (written and written.model_dump_json()) == (used and used.model_dump_json())
     events = results.events("01_pre")
-    assert np.array_equal(events[means.columns], table[table.obs["sample"] == "01_pre"].X)
+    assert np.array_equal(events[table.var_names], table[table.obs["sample"] == "01_pre"].X)
 
 
 @every([folder for folder in FOLDERS if folder.name in ("batches", "template", "workspace")])

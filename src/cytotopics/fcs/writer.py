@@ -4,10 +4,12 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from cytotopics.fcs.data import ChannelStorage
 from cytotopics.fcs.event_file import EventFile
 from cytotopics.fcs.keywords import HEADER_BYTES
 from cytotopics.fcs.reader import FcsFile
@@ -39,38 +41,71 @@ def write_fcs(
     _write(Path(path), [values], values.shape, "<f4", kept | named)
 
 
-def write_with_labels(
-    path: Path, file: EventFile, labels: Mapping[str, NDArray[np.uint16]], tops: Mapping[str, int]
-) -> None:
-    """Copy a file's events as stored, and its keywords, adding a channel for each of `labels`.
+class LabelChannel(NamedTuple):
+    """`top` is the highest value there can be, which sets the channel's range."""
 
-    `tops` gives the highest label there can be, which sets the channel's range.
+    values: NDArray[np.uint16 | np.bool_]
+    top: int
+    label: str = ""
+
+
+def write_with_labels(
+    path: Path, file: EventFile, added: Mapping[str, LabelChannel], changed: Mapping[str, str]
+) -> None:
+    """Copy a file's events as stored, and its keywords, with `added` channels.
+
+    `changed` replaces keywords, and an empty value removes one.
     """
     own = len(file.channels)
-    keywords = _naming(file.channels, file.markers) | {k: v for k, v in file.keywords.items() if v}
-    for number, name in enumerate(labels, own + 1):
-        unique = name
-        while unique.casefold() in map(str.casefold, file.channels):
-            unique += "_new"
-        top = max(2 ** tops[name].bit_length(), 2)
-        added = {"N": unique, "S": unique, "E": "0,0", "G": "1", "R": str(top)}
-        keywords |= {f"$P{number}{letter}": value for letter, value in added.items()}
-    keywords["$ORIGINALITY"] = "Appended"
+    dtype = file.stored_type if isinstance(file, FcsFile) else "<f4"
+    names = list(map(_without_commas, file.channels))
+    keywords = file.keywords | _naming(names, file.markers) | dict(changed)
+    unlogged: dict[int, ChannelStorage] = {}
+    if isinstance(file, FcsFile):
+        if _DATATYPES[dtype] != "I":  # the standard allows floats no log amplifier
+            unlogged = {at: each for at, each in enumerate(file.storage) if each.decades}
+        for at, each in enumerate(file.storage):
+            scale = _scale_keywords(each, unlogged=at in unlogged)
+            keywords |= {f"$P{at + 1}{letter}": value for letter, value in scale.items()}
+    keywords["$TIMESTEP"] = str(file.time_step or "")  # an LMD file does not state its own
+    for number, (name, channel) in enumerate(added.items(), own + 1):
+        while name.casefold() in map(str.casefold, file.channels):
+            name += "_new"
+        top = max(2 ** channel.top.bit_length(), 2)
+        about = {"N": name, "S": channel.label or name, "E": "0,0", "G": "1", "R": str(top)}
+        keywords |= {f"$P{number}{letter}": value for letter, value in about.items()}
+    keywords["$ORIGINALITY"] = "DataModified" if unlogged else "Appended"
 
     def chunks() -> Iterator[NDArray[np.generic]]:
         start = 0
         for chunk in file.stored_chunks() if isinstance(file, FcsFile) else file.exact_chunks():
             rows = slice(start, start := start + len(chunk))
-            yield np.column_stack([chunk, *(values[rows] for values in labels.values())])
+            for at, each in unlogged.items():
+                chunk[:, at] = each.scale(chunk[:, at])
+            yield np.column_stack([chunk, *(each.values[rows] for each in added.values())])
 
-    dtype = file.stored_type if isinstance(file, FcsFile) else "<f4"
-    _write(path, chunks(), (file.n_events, own + len(labels)), dtype, keywords)
+    _write(path, chunks(), (file.n_events, own + len(added)), dtype, keywords)
+
+
+def _scale_keywords(channel: ChannelStorage, *, unlogged: bool) -> dict[str, str]:
+    """How we read the channel, spelt as FCS 3.1 wants it, so that every reader does the same."""
+    if unlogged:
+        return {"E": "0,0", "G": "", "R": str(int(channel.limit) + 1)}
+    if channel.decades:
+        return {"E": f"{channel.decades!r},{channel.floor!r}", "G": ""}
+    unmasked = channel.datatype == "I" and np.isinf(channel.range)
+    return {"E": "0,0"} | ({"R": str(256**channel.size)} if unmasked else {})
 
 
 def spillover_keyword(channels: Sequence[str], matrix: NDArray[np.float64]) -> str:
     """The value of $SPILLOVER for a matrix."""
     numbers = map(repr, matrix.ravel().tolist())
-    return ",".join([str(len(channels)), *channels, *numbers])
+    return ",".join([str(len(channels)), *map(_without_commas, channels), *numbers])
+
+
+def _without_commas(channel: str) -> str:
+    """The standard forbids them in a name, as they part the names in $SPILLOVER."""
+    return channel.replace(",", "_")
 
 
 def _naming(channels: Sequence[str], markers: Sequence[str]) -> dict[str, str]:

@@ -45,6 +45,9 @@ _INSTRUMENT = re.compile(
     r"|hdr-\w+|af(?:[ _-]?\d)?(?:-[ahw])?|autofluor.*|(?:tray|well|plate)[ _]?[xy]?",
     re.IGNORECASE,
 )
+_EXPORTED = re.compile(
+    r"(?:topic|cell_type|gate_\d+|cluster)(?:_new)*"
+)  # whatever their labels say
 _ADDED = re.compile(
     r"(?:event|cell|sample|original|orig|file|(?:meta)?cluster|batch|sort|index|population|gate"
     r"|patient|donor|subject|condition|group|timepoint)"
@@ -160,6 +163,8 @@ def judge_name(channel: str, marker: str) -> tuple[Role, str]:
     takes such channels for markers.
     """
     name, label = detector(channel), antigen(channel, marker)
+    if _EXPORTED.fullmatch(name):
+        return "technical", "named as an ID, or as another tool's result"
     if _TIME.search(name):
         return "time", "named as time"
     if _SCATTER.search(name) or _SCATTER.match(label):
