@@ -14,6 +14,7 @@ SHEET_ROWS = 1_048_575  # below the header
 SHEET_COLUMNS = 16_384
 SIZED_ROWS = 100  # that a column is made wide enough for
 _SHARE = re.compile(r"(gate|type|cluster): .* \(% of .*\)", re.DOTALL)
+_HEADER = {"bold": True, "text_wrap": True}
 _OPTIONS = {"constant_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
 _FIRST = (
     "populations",
@@ -48,7 +49,9 @@ def _write_sheet(book: Workbook, title: str, table: pd.DataFrame) -> None:
     if table.shape[1] > SHEET_COLUMNS:
         raise InputError(f"Table '{title}' is too wide for Excel. Use its CSV file instead.")
     sheet, share = book.add_worksheet(title), book.add_format({"num_format": "0.00"})
-    bold = book.add_format({"bold": True, "text_wrap": True, "valign": "top"})
+    left, right = (book.add_format(_HEADER | {"align": side}) for side in ("left", "right"))
+    if shares := [header for header in table if _SHARE.fullmatch(header)]:
+        sheet.set_row(0, 15 * min(1 + max(map(len, shares)) // 16, 8))  # room to wrap them
     sheet.freeze_panes(1, 1)
     for column, (header, values) in enumerate(table.items()):
         if _SHARE.fullmatch(header):
@@ -56,7 +59,7 @@ def _write_sheet(book: Workbook, title: str, table: pd.DataFrame) -> None:
         else:
             texts = (each for each in values[:SIZED_ROWS] if isinstance(each, str))
             sheet.set_column(column, column, min(max(10, len(header), *map(len, texts)) + 2, 40))
-        sheet.write_string(0, column, header, bold)
+        sheet.write_string(0, column, header, right if values.dtype.kind in "iuf" else left)
     for row, values in enumerate(table.astype(object).itertuples(index=False), 1):
         for column, value in enumerate(values):
             if pd.isna(value) or value == "":

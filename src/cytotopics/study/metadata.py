@@ -23,8 +23,8 @@ def sample_metadata(cohort: Cohort, omitted: Collection[str]) -> pd.DataFrame:
     Columns of paths are left out, and so are the `omitted` ones of the sample table.
     """
     samples, headers = cohort.samples, cohort.headers
-    omitted = {headers.get("id"), headers.get("file"), *omitted}
-    own = cohort.metadata[[x for x in cohort.metadata if x not in omitted]]
+    unwanted = {headers.get("id"), headers.get("file"), *omitted}
+    own = cohort.metadata[[x for x in cohort.metadata if x not in unwanted]]
     own = _typed(cohort.table, own[[x for x in own if fold(x) != "compensation"]])
     roles = (role for role in ("patient", "time", "condition", "batch") if role in headers)
     for role in roles:  # as text, under one spelling
