@@ -4,7 +4,6 @@ import os
 import threading
 from pathlib import Path
 
-import pandas as pd
 import pytest
 from filelock import FileLock
 
@@ -90,22 +89,21 @@ def test_bad_input_late_in_a_run_leaves_earlier_results_untouched(lab):
     assert lab.snapshot() == before
 
 
-@pytest.mark.parametrize("writer", [(pd.DataFrame, "to_csv"), (Path, "write_bytes")])
-def test_a_full_disk_is_bad_input_and_leaves_earlier_results_untouched(lab, monkeypatch, writer):
+@pytest.mark.parametrize("folder", ["tables", "publish"])
+def test_a_full_disk_is_bad_input_and_leaves_earlier_results_untouched(lab, monkeypatch, folder):
     lab.run()
     before = lab.snapshot()
     lab.write(topics="k = 3")
-    write = getattr(*writer)
+    write = Path.write_bytes
 
-    def full(first, second=None, **options):
-        target = second if isinstance(first, pd.DataFrame) else first
-        if writer[0] is Path and target.parent.name != "publish":
-            return write(first, second)
+    def full(target, content):
+        if target.parent.name != folder:
+            return write(target, content)
         target.write_text("half")
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch, pytest.raises(InputError, match="No space left"):
-        patch.setattr(*writer, full)
+        patch.setattr(Path, "write_bytes", full)
         lab.run()
     assert lab.snapshot() == before
     assert "topic_3" in lab.run().sample_topics
