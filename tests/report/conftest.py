@@ -245,6 +245,7 @@ def visit(browser, request, tmp_path):
             path.write_text(text, encoding="utf-8")
         opened.append(path.as_uri())
         tab.goto(path.as_uri())
+        tab.locator('#all-tests[aria-busy="true"]').wait_for(state="detached")
         return tab
 
     yield open_file

@@ -44,15 +44,9 @@ def test_tests_are_sorted_filtered_and_paged(visit, small_results):
     assert numbers(column(tab, place, "#samples")) == cells
 
 
-def test_a_patient_is_picked_and_the_page_fits_a_phone(visit, small_results):
+def test_every_picture_loads(visit, small_results):
     tab = visit(small_results / "report.html")
     assert tab.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-    shown = tab.locator(".picker figure:visible")
-    assert "P01" in shown.inner_text()
-    tab.select_option(".picker select", "P07")
-    assert "P07" in shown.inner_text()
-    tab.set_viewport_size({"width": 360, "height": 700})
-    assert tab.evaluate("document.documentElement.scrollWidth") == 360
 
 
 def test_markup_in_a_name_stays_text(visit, trial, markup):

@@ -1,6 +1,7 @@
 """The feature explorer, and a finding's plot, in a real browser."""
 
 import io
+import re
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -135,8 +136,9 @@ def test_a_test_is_told_as_its_finding_is_or_said_not_to_pass(visit, untidy):
 
 def test_a_marker_is_chosen_pointed_at_and_saved(visit, explore, saved, raw):
     figure = explore(tab := visit(raw), "features")
-    assert "●" in figure.get_by_label("Show").or_(figure.get_by_label("Against")).first.inner_text()
-    assert "does not pass" not in figure.locator(".verdicts p").first.inner_text()
+    assert figure.get_by_label("Against").locator(":checked").inner_text().startswith("●")
+    leading = re.search(r"Topic \d+", tab.inner_text("#in-short"))[0]
+    assert figure.locator(".plot text").first.text_content().startswith(f"{leading}:")
 
     row = primary(raw).query("kind == 'marker_level' and parent == '' and p > 0").iloc[0]
     figure.get_by_label("Kind").select_option("marker_level")

@@ -1,6 +1,5 @@
 """What the page holds, and what it must not."""
 
-import json
 import re
 from dataclasses import replace
 
@@ -10,6 +9,7 @@ from cytotopics.notices import notice, remark
 from cytotopics.report import all_tests, page
 from cytotopics.report.figures import FigureSpec, plan_figures
 from cytotopics.report.paths import without_folders
+from cytotopics.report.run_data import RunData
 from cytotopics.wording.warnings import warning
 
 
@@ -17,8 +17,8 @@ def sections(html):
     return re.findall(r'<section id="(\w+)">', html)
 
 
-def shipped(html):
-    return json.loads(re.search(r'type="application/json">(.*?)</script>', html)[1])
+def shipped(page):
+    return all_tests.all_tests(RunData(page.results)).data
 
 
 def test_the_contents_list_the_sections_and_every_figure_is_shown(raw, small_results):
@@ -35,6 +35,8 @@ def test_sections_that_do_not_apply_are_absent(projected, table):
     assert set(sections(html)) <= {
         "findings",
         "cautions",
+        "explore",
+        "patients",
         "samples",
         "clusters",
         "topics",
@@ -73,7 +75,7 @@ def test_folders_are_cut_from_text(text, shown):
 
 def test_markup_stays_text(trial, markup):
     assert "<img" not in trial.html
-    assert markup in shipped(trial.html)["words"]["against"]["names"]
+    assert markup in shipped(trial)["words"]["against"]["names"]
 
 
 def test_a_projection_says_so_and_opens_with_its_flagged_samples(projected, table):
@@ -119,7 +121,7 @@ def test_too_many_tests_lose_only_the_weakest_rows_of_clusters(trial, monkeypatc
     tests = trial.results.table("tests")
     monkeypatch.setattr(all_tests, "MOST_ROWS", len(tests) - 20)
     edited = trial.edit()
-    data = shipped(edited.html)
+    data = shipped(edited)
     assert data["words"]["kind"]["codes"].count(0) == (tests["kind"] == "topic").sum()
     assert sum(p < 0.01 for p in data["numbers"]["p"] if p is not None) == (tests["p"] < 0.01).sum()
     assert "the 20 rows of single clusters" in edited.section("tests")
@@ -146,7 +148,7 @@ def test_patient_groups_go_by_the_pages_names(trial):
     unstable = notice("unstable_groups", groups=["group_1", "group_2"], limit=0.6).model_dump()
     edited = trial.edit(lambda record: record.update(notices=[unstable]))
     assert "Patients in Group 1, Group 2 do not hold together" in edited.section("cautions")
-    effects = " ".join(shipped(edited.html)["words"]["effect"]["names"])
+    effects = " ".join(shipped(edited)["words"]["effect"]["names"])
     assert "Group 2" in effects and "group_" not in effects
 
 

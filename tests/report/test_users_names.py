@@ -5,9 +5,11 @@ import json
 import re
 
 import cytotopics
+from cytotopics.report.all_tests import all_tests
 from cytotopics.report.figures import plan_figures
 from cytotopics.report.page import Picture, build_page
 from cytotopics.report.paths import listed_settings
+from cytotopics.report.run_data import RunData
 from cytotopics.store.folder import open_results
 
 # Each plain name, and one in its place that means something to us.
@@ -62,7 +64,8 @@ def report_of(table, folder, names):
     results = open_results(folder / "out")
     specs = plan_figures(results)
     page = build_page(results, [Picture(spec, b"", "", (1, 1)) for spec in specs])
-    tests = json.loads(re.search(r'type="application/json">(.*?)</script>', page)[1])
+    tests = all_tests(RunData(results)).data
+    del tests["links"]  # these hold our own names
     page = re.sub(r'(?s)<(script|style).*?</\1>|figures/\S+svg| class="short"', "", page)
     drawn = [[text.get_text() for text in spec.draw().axes[0].texts] for spec in specs]
     return (

@@ -29,11 +29,11 @@ def write_report(results: Stored, out: Writer, progress: Progress) -> None:
 
 
 def figure_names(results: Stored) -> list[str]:
-    return [spec.name for spec in plan_figures(results)]
+    return [spec.name for spec in plan_figures(results, patients=True)]
 
 
 def draw_figure(results: Stored, name: str) -> Figure:
-    specs = {spec.name: spec for spec in plan_figures(results)}
+    specs = {spec.name: spec for spec in plan_figures(results, patients=True)}
     if name not in specs:
         raise InputError(f"These results have no figure '{name}'. {suggestion(name, specs)}")
     return specs[name].draw()

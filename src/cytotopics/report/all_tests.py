@@ -1,5 +1,7 @@
 """The table of all tests, as compact data that the page's script sorts, filters and shows."""
 
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,10 +9,13 @@ import pandas as pd
 
 from cytotopics.effects import LEVEL
 from cytotopics.notices import Notice
+from cytotopics.report.explorers.spec import packed
 from cytotopics.report.legend import spelled
 from cytotopics.report.run_data import RunData
+from cytotopics.report.sentences import remarks
+from cytotopics.stats.effect_table import subject_of
 from cytotopics.stats.study_tests import REST
-from cytotopics.wording.explanations import estimand, explain
+from cytotopics.wording.explanations import estimand
 from cytotopics.wording.words import rounded_p
 
 MOST_ROWS = 40_000
@@ -40,17 +45,36 @@ _TERMS = {
 }
 
 
+_QUESTIONS = {
+    "time": "between visits",
+    "condition": "between conditions",
+    "condition_change": "course by condition",
+    "change": "course",
+    "by_condition": "effect of the condition",
+}
+
+
+@dataclass(frozen=True)
+class AllTests:
+    data: dict[str, Any]
+
+    @property
+    def packed(self) -> str:
+        return packed(self.data)
+
+
 def no_outcome(run: RunData) -> str:
     """What the tests without an outcome are against. An outcome may be called "time" too."""
     axes = {"time": run.legend.visits, "condition": run.legend.conditions}
     return f"({' and '.join(name for name, levels in axes.items() if levels[1:])})"
 
 
-def all_tests(run: RunData) -> dict[str, Any] | None:
+def all_tests(run: RunData) -> AllTests | None:
     """By column. A column of text is its distinct `names`, and each row's place among them.
 
     Of more than `MOST_ROWS` rows, those of clusters and populations with the largest p are left
-    out, supporting rows first. Primary rows come first.
+    out, supporting rows first. Primary rows come first. `links` are the columns that lead to a
+    row's plot, as tests.csv has them.
     """
     if not run.has("tests"):
         return None
@@ -61,15 +85,14 @@ def all_tests(run: RunData) -> dict[str, Any] | None:
     )
     tests = every.loc[priority.sort_values(kind="stable").index[:MOST_ROWS].sort_values()]
     tests = tests.sort_values("primary", ascending=False, kind="stable")
-    words = {name: pd.factorize(pd.Series(column)) for name, column in _words(run, tests).items()}
-    return {
+    links = tests[["kind", "feature", "outcome", "question"]]
+    links = links.assign(outcome=subject_of(tests))
+    data = {
         "rows": len(tests),
         "level": LEVEL,
         "left_out": len(every) - len(tests),
-        "words": {
-            name: {"names": list(names), "codes": codes.tolist()}
-            for name, (codes, names) in words.items()
-        },
+        "words": {name: _coded(column) for name, column in _words(run, tests).items()},
+        "links": {name: _coded(column) for name, column in links.items()},
         "numbers": {
             "n": tests["n"].tolist(),
             **{name: [_short(x) for x in tests[name]] for name in ("estimate", "low", "high")},
@@ -79,6 +102,12 @@ def all_tests(run: RunData) -> dict[str, Any] | None:
             },
         },
     }
+    return AllTests(data)
+
+
+def _coded(column: Any) -> dict[str, list]:
+    codes, names = pd.factorize(pd.Series(column))
+    return {"names": list(names), "codes": codes.tolist()}
 
 
 def _words(run: RunData, tests: pd.DataFrame) -> dict[str, Any]:
@@ -87,8 +116,7 @@ def _words(run: RunData, tests: pd.DataFrame) -> dict[str, Any]:
     # With one visit, the mixed model has nothing to mix.
     names = tests["test"].map(_TESTS | ({} if legend.visits[1:] else {"mixed": "Regression"}))
     names = names.mask(tests["prior_df"] > 0, "Moderated t-test")
-    mirrored = map(legend.feature_name, tests["kind"], tests["mirror_of"])
-    notes = [explain(note, topic=of) for note, of in zip(tests["note"], mirrored, strict=True)]
+    notes = map(partial(remarks, run), tests["note"], tests["kind"], tests["mirror_of"])
     effects = map(_measured, tests["effect"], tests["kind"], tests["scale"], tests["unit"])
     result = np.select(
         [tests["p"].isna(), ~tests["primary"], tests["q_primary"] < LEVEL],
@@ -100,9 +128,13 @@ def _words(run: RunData, tests: pd.DataFrame) -> dict[str, Any]:
     beside = (", beside " + tests["outcome"]).where(about_time & (tests["outcome"] != ""), "")
     asks = tests["term"].map(lambda term: terms.get(term, term))
     is_primary = tests["term"].isin(["primary", "comparison"])
-    asks = asks.mask(is_primary, asks + ": " + tests["question"].str.replace("_", " "))
+    asks = asks.mask(is_primary, asks + ": " + tests["question"].replace(_QUESTIONS))
     return {
         "feature": map(legend.feature_name, tests["kind"], tests["feature"]),
+        "about": tests["feature"]
+        .where(tests["kind"] == "topic")
+        .map(legend.descriptions)
+        .fillna(""),
         "kind": [_KINDS.get(kind, f"{spelled(kind)}s") for kind in tests["kind"]],
         "against": tests["outcome"].mask(about_time | (tests["outcome"] == ""), no_outcome(run)),
         "test": names,

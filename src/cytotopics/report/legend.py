@@ -107,6 +107,8 @@ class Legend:
         """A user's cluster or ratio may be called anything, so it is the `kind` that decides."""
         if kind == "cluster" or (kind == "absolute" and feature in self._clusters):
             return self.cluster_name(feature)
+        if kind == "marker_level":
+            return re.sub(r"(?<= in )cluster_(?=\d+$)", "C", feature)
         return (
             spelled(feature) if kind in ("topic", "patient_group", "yield", "staining") else feature
         )

@@ -67,21 +67,17 @@ class PageSection:
     title: str
     tables: Sequence[PageTable | None] = ()
     figures: list[list[Picture]] = field(default_factory=list)  # each with its further pages
-    patients: list[Picture] = field(default_factory=list)
     explorers: list[Explorer] = field(default_factory=list)
     trees: list[Tree] = field(default_factory=list)
     note: str = ""
 
     @property
     def in_order(self) -> list[Explorer | FigureSpec]:
-        drawn = [*(picture for pages in self.figures for picture in pages), *self.patients]
-        return [*self.explorers, *(picture.spec for picture in drawn)]
+        return [*self.explorers, *(picture.spec for pages in self.figures for picture in pages)]
 
     @property
     def is_empty(self) -> bool:
-        return not any(
-            [*self.tables, self.figures, self.patients, self.explorers, self.trees, self.note]
-        )
+        return not any([*self.tables, self.figures, self.explorers, self.trees, self.note])
 
 
 def build_page(results: Stored, pictures: Sequence[Picture], made: date | None = None) -> str:
@@ -200,9 +196,7 @@ def _sections(run: RunData, pictures: Sequence[Picture]) -> dict[str, PageSectio
         sections[each.section].explorers.append(each)
     for picture in pictures:
         section = sections[picture.spec.section]
-        if picture.spec.patient is not None:
-            section.patients.append(picture)
-        elif picture.spec.page > 1:
+        if picture.spec.page > 1:
             section.figures[-1].append(picture)
         else:
             section.figures.append([picture])

@@ -4,10 +4,11 @@ import re
 
 import pandas as pd
 
+from cytotopics.notices import Notice
 from cytotopics.report.population_words import cells_of, is_median, measure_of, scale_name
 from cytotopics.report.run_data import RunData
 from cytotopics.tables.values import fold
-from cytotopics.wording.explanations import step_of
+from cytotopics.wording.explanations import explain, step_of
 from cytotopics.wording.words import counted, number, percent, quoted, sentence, series, stated
 
 Contrast = dict[str, str]
@@ -241,3 +242,9 @@ def _test(row: pd.Series) -> str:
 def visit_name(visit: str) -> str:
     """A bare letter or number does not read as a visit in a sentence."""
     return f"visit {visit}" if re.fullmatch(r"\w|-?[\d.]+", visit) else visit
+
+
+def remarks(run: RunData, notes: list[Notice], kind: str, mirror_of: str) -> str:
+    """A test's notes, without the names that only the study file and the tables use."""
+    text = explain(notes, topic=run.legend.feature_name(kind, mirror_of))
+    return text.replace(" (min_group)", "")

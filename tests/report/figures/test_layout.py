@@ -79,7 +79,7 @@ def _renamed(value):
 
 
 def one_of_each(results):
-    specs = plan_figures(results)
+    specs = plan_figures(results, patients=True)
     first = next((spec.patient for spec in specs if spec.patient), None)
     return [spec for spec in specs if spec.patient in (None, first) and "_page_" not in spec.name]
 
@@ -93,7 +93,8 @@ def test_the_layout_check_sees_faults(layout_faults):
 
 
 def test_a_raw_cohort_fills_every_section_in_order(stored):
-    specs = plan_figures(stored)
+    assert not any(spec.patient for spec in plan_figures(stored))
+    specs = plan_figures(stored, patients=True)
     sections = [spec.section for spec in specs]
     assert sections == sorted(sections, key=SECTIONS.index)
     assert set(sections) == set(SECTIONS)

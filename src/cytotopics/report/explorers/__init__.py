@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from cytotopics.report.explorers import cells, changes, features, naming, tubes
+from cytotopics.report.explorers import cells, changes, features, naming, patients, tubes
 from cytotopics.report.explorers.spec import Explorer
 from cytotopics.report.run_data import RunData
 
@@ -11,6 +11,7 @@ _PLANS: list[Callable[[RunData], Iterator[Explorer]]] = [
     changes.plan,
     cells.plan,
     naming.plan,
+    patients.plan,
     tubes.plan,
 ]
 

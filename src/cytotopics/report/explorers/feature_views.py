@@ -10,7 +10,7 @@ from cytotopics.report.legend import NEUTRAL
 from cytotopics.report.run_data import RunData
 from cytotopics.stats.survival import FollowUp, above_median
 from cytotopics.study.settings import interaction_name
-from cytotopics.wording.words import quoted, series
+from cytotopics.wording.words import series
 
 Json = dict[str, Any]
 
@@ -86,14 +86,14 @@ def _outcome(run: RunData, name: str) -> Json:
     if name in run.legend.levels:
         return _factor(name, rows["level"], dict(run.level_key(name))) | {"own": True}
     values = [None if np.isnan(x) else x for x in rows["value"]]
-    if not (column := run.outcome_settings(name)["event"]):
+    if not run.outcome_settings(name)["event"]:
         halves = {half: colour for half, colour in _HALVES.items() if half in set(rows["level"])}
         return _factor(name, rows["level"], halves) | {"values": values}
     return {
         "name": name,
         "values": values,
         "events": rows["event"].astype(int).tolist(),
-        "about": f"Steps are {quoted(column)}, and ticks are last contacts.",
+        "about": f"Steps mark {run.endpoint(name)}, ticks last contact.",
     }
 
 

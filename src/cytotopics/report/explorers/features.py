@@ -9,13 +9,11 @@ import pandas as pd
 
 from cytotopics.effects import LEVEL
 from cytotopics.features import POPULATION_KINDS
-from cytotopics.report import sentences
+from cytotopics.report import findings, opening, sentences
 from cytotopics.report.explorers.feature_views import Json, median_split, subjects
 from cytotopics.report.explorers.spec import Explorer
 from cytotopics.report.population_words import axis_name, is_median, measure_of
 from cytotopics.report.run_data import RunData
-from cytotopics.stats.leading import told
-from cytotopics.wording.explanations import explain
 from cytotopics.wording.words import counted, stated
 
 MOST_BYTES = 4_500_000  # compressed; 6 MB as base64
@@ -51,15 +49,19 @@ _ASKS = {
     "survival": "Tie to {}",
     "interaction": "Interaction {}",
 }
+_CALLED = {"yield": "the cell yield", "staining": "the brightness of the lineage markers"}
 _COLOUR = "#225588"
 _KEY = ["kind", "feature"]
+_PLACE = [*_KEY, "outcome", "question"]
 
 
 def plan(run: RunData) -> Iterator[Explorer]:
     if not run.has("specimen_values"):
         return
     every, tests = run["specimen_values"], _primary(run)
-    features = _within_budget(run, every, tests)
+    told = findings.subjects(run)
+    found = [each.shown[:2] for subject in told for each in subject.findings]
+    features = _within_budget(run, every, tests, found)
     caption = (
         "Each point is a patient, at the value that was tested; point at it or tap it for who and "
         "how much. Thin lines join a patient's samples. A box spans the middle half of the "
@@ -71,7 +73,8 @@ def plan(run: RunData) -> Iterator[Explorer]:
             f" To keep the page small, the {counted(left, 'feature')} with the largest p are only "
             "in the tables. None of them is a finding above."
         )
-    first = _leading(tests)
+    claims = (each.finding.row for subject in told for each in opening.claims(run, subject))
+    first: Json = next((row[_PLACE].to_dict() for row in claims), {})
     data = _cohort(run) | {"subjects": subjects(run), "features": features, "first": first}
     data["kinds"] = [[kind, *names] for kind, names in KINDS.items()]
     yield Explorer("features", "features", "explore", "Any feature, by patient", caption, data)
@@ -79,8 +82,8 @@ def plan(run: RunData) -> Iterator[Explorer]:
 
 def of_finding(run: RunData, row: pd.Series) -> Explorer:
     """The plot of one primary `row` of the tests, without controls."""
-    every, wanted = run["specimen_values"], row[[*_KEY, "outcome", "question"]]
-    own = every[(every[_KEY] == wanted[_KEY]).all(axis=1)].iloc[0]
+    every = run["specimen_values"]
+    own = every[(every[_KEY] == row[_KEY]).all(axis=1)].iloc[0]
     (views,) = (each["views"] for each in subjects(run) if each["id"] == row["outcome"])
     (view,) = (each for each in views if each["question"] == row["question"])
     feature = _feature(run, own, [row], 6)
@@ -98,23 +101,12 @@ def _primary(run: RunData) -> pd.DataFrame:
     return run.tests[run.tests["primary"]]
 
 
-def _findings(tests: pd.DataFrame) -> pd.DataFrame:
-    """Topics and ratios, then populations, then clusters, each with the clearest first."""
-    passing = tests[(tests["q_primary"] < LEVEL) & (tests["mirror_of"] == "")].sort_values("p")
-    plain = passing["kind"].isin(["topic", "ratio"])
-    return pd.concat([passing[plain], told(passing), passing[passing["kind"] == "cluster"]])
-
-
-def _leading(tests: pd.DataFrame) -> Json:
-    rows = _findings(tests)[[*_KEY, "outcome", "question"]]
-    return rows.iloc[0].to_dict() if len(rows) else {}
-
-
-def _within_budget(run: RunData, every: pd.DataFrame, tests: pd.DataFrame) -> list[Json]:
-    """Topics, ratios and findings, and then by their least p as many others as fit."""
+def _within_budget(
+    run: RunData, every: pd.DataFrame, tests: pd.DataFrame, found: list[tuple[str, str]]
+) -> list[Json]:
+    """Topics, ratios and the features `found`, and then by their least p as many others as fit."""
     keys = pd.MultiIndex.from_frame(every[_KEY])
-    needed = keys.isin(pd.MultiIndex.from_frame(_findings(tests)[_KEY]))
-    needed |= ~every["kind"].isin([*POPULATION_KINDS, "cluster"]).to_numpy()
+    needed = keys.isin(found) | ~every["kind"].isin([*POPULATION_KINDS, "cluster"]).to_numpy()
     least = tests.groupby(_KEY)["p"].min().reindex(keys).astype(float).fillna(2)
     digits = 4 if len(every) * len(run["specimens"]) > MANY_VALUES else 6
     places, packer, size, kept = tests.groupby(_KEY).indices, zlib.compressobj(1), 0, {}
@@ -157,11 +149,11 @@ def _feature(run: RunData, own: pd.Series, tests: list[pd.Series], digits: int) 
 def _test(run: RunData, row: pd.Series, values: np.ndarray) -> Json:
     """`used` is as in the table of tests, and empty if the test left no specimen out."""
     passes, q = bool(row["q_primary"] < LEVEL), row["q_primary"]
-    twin = run.legend.feature_name(row["kind"], row["mirror_of"])
-    remarks = explain(row["note"], topic=twin).replace(" (min_group)", "")
-    verdict, words = "Not tested.", remarks
+    remarks = sentences.remarks(run, row["note"], row["kind"], row["mirror_of"])
+    verdict, words = "Not computed:", remarks.removeprefix("Not computed: ")
     if pd.notna(row["p"]):
-        verdict = sentences.headline(run, row) if passes else "It does not pass."
+        called = _CALLED.get(row["kind"], "")
+        verdict = sentences.headline(run, row, called) if passes else "It does not pass."
         compared = f"Compared: {row['comparison']}. " * bool(not passes and row["comparisons"] > 1)
         words = f"{compared}{sentences.numbers(run, row)} {remarks}".strip()
     used = np.unpackbits(np.frombuffer(bytes.fromhex(row["used"]), np.uint8))[: len(values)]

@@ -21,8 +21,7 @@ class Explorer:
 
     @cached_property
     def packed(self) -> str:
-        text = json.dumps(self.data, separators=(",", ":"), allow_nan=False)
-        return b64encode(gzip.compress(text.encode(), 6, mtime=0)).decode()
+        return packed(self.data)
 
 
 @dataclass(frozen=True)
@@ -32,3 +31,9 @@ class Link:
     text: str
     to: str
     show: dict[str, str] | None = None
+
+
+def packed(data: Any) -> str:
+    """As the page's `unpacked` reads it."""
+    text = json.dumps(data, separators=(",", ":"), allow_nan=False)
+    return b64encode(gzip.compress(text.encode(), 6, mtime=0)).decode()

@@ -53,8 +53,11 @@ _OF_CELLS = {  # with panels, these are drawn for each
 }
 
 
-def plan_figures(results: Stored) -> list[FigureSpec]:
-    """The figures that apply to these results, in the order of the report. None is drawn yet."""
+def plan_figures(results: Stored, patients: bool = False) -> list[FigureSpec]:
+    """The figures that apply to these results, in the order of the report. None is drawn yet.
+
+    Single `patients` have figures too, which are drawn only on request.
+    """
     run = RunData(results)
     planned: dict[str, FigureSpec] = {}
     for section, plans in _PLANS.items():
@@ -64,7 +67,7 @@ def plan_figures(results: Stored) -> list[FigureSpec]:
                 copy += 1
                 name = f"{spec.name}_{copy}"
             planned[name] = replace(spec, name=name, section=section)
-    return list(planned.values())
+    return [spec for spec in planned.values() if patients or spec.patient is None]
 
 
 def _planned(

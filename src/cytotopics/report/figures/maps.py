@@ -22,7 +22,6 @@ from cytotopics.wording.words import counted
 Naming = Callable[[str], str]
 
 MOST_LABELS = 60
-MOST_PATIENTS = 100
 _MARKERS_PER_PAGE = 30
 _BACKGROUND_CELLS = 4000
 _SHARED = "#808080"
@@ -88,9 +87,7 @@ def plan_patients(run: RunData) -> Iterator[FigureSpec]:
         f"A draw of this patient's cells, over the whole cohort's in pale grey. {_ATTRIBUTION} The "
         "bar under each map is θ, from all of the patient's cells."
     )
-    if len(run.patients) > MOST_PATIENTS:
-        caption += f" The first {MOST_PATIENTS} of {len(run.patients):,} patients have a map."
-    for patient in run.patients[:MOST_PATIENTS]:
+    for patient in run.patients:
         title = f"Cells of patient {patient}" + " over visits" * (len(run.legend.visits) > 1)
         drawer = partial(_draw_patient, run, patient)
         yield FigureSpec(f"umap_patient_{slug(patient)}", title, caption, drawer, patient)

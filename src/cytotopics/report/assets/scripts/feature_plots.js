@@ -40,8 +40,8 @@ const drawFeature = (() => {
     const [least, most] = d3.extent(values.filter((value) => value > 0));
     if (!log || !least) {
       const [low = 0, high = 1] = d3.extent(values);
-      const domain = [shape === "level" ? low : 0, high];
-      if (domain[0] === domain[1]) domain[1] += 1;
+      const domain = [shape === "level" || low > high / 2 ? low : 0, high];
+      if (domain[0] === domain[1]) [domain[0], domain[1]] = [Math.min(0, low), Math.max(1, high)];
       const scale = d3.scaleLinear(domain, [0, 1]).nice(count);
       return { at: (value) => value, domain: scale.domain(), ticks: scale.ticks(count), text: tickText };
     }

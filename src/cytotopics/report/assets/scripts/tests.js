@@ -2,6 +2,11 @@
 
 const ROWS_PER_PAGE = 50;
 const SHORT_NAME = 12;
+const SAVED_COLUMNS = {
+  ...{ feature: "Feature", about: "Description", kind: "Kind", against: "Against", test: "Test", term: "Term", time: "Visits", n: "n" },
+  ...{ estimate: "Effect", low: "95% CI low", high: "95% CI high", effect: "Measured as" },
+  ...{ p: "p", q: "Family q", q_primary: "q", result: "Result", note: "Note" },
+};
 
 function spell(value) {
   if (value === null) return "";
@@ -24,7 +29,7 @@ function addCell(row, text, ...remarks) {
   return cell;
 }
 
-function addTest(body, get, level) {
+function addTest(body, get, level, wanted) {
   const row = body.insertRow();
   const addNumber = (column) => {
     const cell = addCell(row, spell(get(column)));
@@ -33,7 +38,12 @@ function addTest(body, get, level) {
   };
   const [low, high] = [spell(get("low")), spell(get("high"))];
   const interval = low && high ? ` (${low} to ${high})` : "";
-  addCell(row, unbroken(get("feature")));
+  const name = addCell(row, unbroken(get("feature")), get("about")).firstChild;
+  if (wanted.kind !== "patient_group") {
+    const link = element("a", { href: "#features" }, name.textContent);
+    link.dataset.show = JSON.stringify(wanted);
+    name.replaceWith(link);
+  }
   addCell(row, get("against"));
   addCell(row, get("test"), get("term"));
   addCell(row, [get("since"), get("visit")].filter(Boolean).map(unbroken).join(" to "));
@@ -45,13 +55,15 @@ function addTest(body, get, level) {
 }
 
 // Only one page of rows is ever in the document, so tens of thousands stay quick.
-function setUpTests({ rows, words, numbers, level }) {
+function setUpTests({ rows, words, links, numbers, level }) {
   const [table, search, count, previous, next] = ["all-tests", "search", "count", "previous", "next"]
     .map((id) => document.getElementById(id));
-  const selects = [...document.querySelectorAll(".filters select")];
+  const selects = [...document.querySelectorAll("#tests .filters select")];
   const order = Array.from({ length: rows }, (_, row) => row);
   let shown = order;
   let start = 0;
+  // A cluster is also found by its name in the tables.
+  const searched = [...Object.values(words), links.feature].map(({ names, codes }) => ({ texts: names.map(searchable), codes }));
 
   function get(column, row) {
     if (column in words) return words[column].names[words[column].codes[row]];
@@ -70,7 +82,10 @@ function setUpTests({ rows, words, numbers, level }) {
     start = from;
     const page = shown.slice(start, start + ROWS_PER_PAGE);
     table.tBodies[0].replaceChildren();
-    page.forEach((row) => addTest(table.tBodies[0], (column) => get(column, row), level));
+    for (const row of page) {
+      const wanted = Object.entries(links).map(([column, { names, codes }]) => [column, names[codes[row]]]);
+      addTest(table.tBodies[0], (column) => get(column, row), level, Object.fromEntries(wanted));
+    }
     const [first, last, some, all] = [start + 1, start + page.length, shown.length, rows]
       .map((value) => value.toLocaleString("en"));
     const filtered = shown.length < rows ? ` that match, among ${all}` : "";
@@ -80,14 +95,14 @@ function setUpTests({ rows, words, numbers, level }) {
   }
 
   function filter() {
-    const wanted = search.value.trim().toLowerCase();
-    const searched = Object.values(words).map(({ names, codes }) => {
-      const hits = names.map((name) => name.toLowerCase().includes(wanted));
-      return (row) => hits[codes[row]];
+    const wanted = searchTerms(search.value, searched.flatMap(({ texts }) => texts)).map(({ pattern, number }) => {
+      const hits = searched.map(({ texts }) => texts.map((text) => pattern.test(text)));
+      const counted = Number.isNaN(number) ? [] : Object.values(numbers);
+      return (row) => searched.some(({ codes }, at) => hits[at][codes[row]]) || counted.some((column) => column[row] === number);
     });
     const chosen = selects.filter((select) => select.value);
     shown = order.filter((row) =>
-      searched.some((hit) => hit(row)) &&
+      wanted.every((found) => found(row)) &&
       chosen.every((select) => get(select.dataset.column, row) === select.value));
     show(0);
   }
@@ -113,10 +128,15 @@ function setUpTests({ rows, words, numbers, level }) {
   search.addEventListener("input", filter);
   previous.addEventListener("click", () => show(start - ROWS_PER_PAGE));
   next.addEventListener("click", () => show(start + ROWS_PER_PAGE));
-  show(0);
+  const columns = Object.keys(SAVED_COLUMNS);
+  const matching = () => [Object.values(SAVED_COLUMNS), ...shown.map((row) => columns.map((column) => get(column, row)))];
+  offer(table.parentNode, button("Save CSV", () => saveCsv("tests", matching())));
+  filter();
+  table.ariaBusy = "false";
 }
 
-onLoad(() => {
+onLoad(async () => {
   const data = document.getElementById("test-data");
-  if (data) setUpTests(JSON.parse(data.textContent));
+  if (!data) return;
+  setUpTests(await unpacked(data.textContent));
 });
