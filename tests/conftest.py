@@ -31,6 +31,14 @@ def one_blas_thread():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_early_page():
+    """Many tests stop after preprocessing to be quick, and drawing its page takes seconds."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("cytotopics.pipeline.run.with_early_page", lambda results, cache: results)
+        yield
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of public reference data. Tests that need it skip without it, except in CI."""

@@ -33,6 +33,8 @@ def say(text: object) -> None:
 def _conclude(results: "Results") -> None:
     for warning in results.warnings:
         say(f"warning: {warning}")
+    if results.preprocess_page:
+        say(f"Stopped after preprocessing. Gates and quality control: {results.preprocess_page}")
     say(f"Report: {results.report}" if results.report else f"Results: {results.folder}")
 
 

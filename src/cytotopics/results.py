@@ -8,7 +8,7 @@ import pandas as pd
 
 from cytotopics.errors import InputError, listing
 from cytotopics.store.folder import open_results, read_record
-from cytotopics.store.layout import RECORD, REPORT
+from cytotopics.store.layout import EARLY_PAGE, RECORD, REPORT
 from cytotopics.store.stored import Stored
 
 if TYPE_CHECKING:
@@ -37,6 +37,11 @@ class Results:
     def report(self) -> Path | None:
         """Where the report is; None if the run stopped before it."""
         return self.folder / REPORT if REPORT in self._stored.files else None
+
+    @property
+    def preprocess_page(self) -> Path | None:
+        """Where the page of gates and quality control is, if the run stopped after "preprocess"."""
+        return self.folder / EARLY_PAGE if EARLY_PAGE in self._stored.files else None
 
     def cells(self, sample: str, panel: str | None = None) -> pd.DataFrame:
         """`event` (0-based row in the source file) and the labels of one sample's cells."""

@@ -10,7 +10,7 @@ from cytotopics.cells.copies import refuse_copies
 from cytotopics.errors import InputError, disk_faults, suggestion
 from cytotopics.pipeline.inputs import Context, Inputs, read_inputs
 from cytotopics.pipeline.model import read_model
-from cytotopics.pipeline.stages import STAGES, compute
+from cytotopics.pipeline.stages import STAGES, compute, with_early_page
 from cytotopics.results import Results
 from cytotopics.runner.cache import Cache
 from cytotopics.runner.executor import open_executor
@@ -116,10 +116,13 @@ def _execute(
         digests = cache.hash_files(paths)
         inputs = inputs.fingerprinted(digests)
         read = {str(path): digests[path] for path in paths}
+        stops_early = until == "preprocess"
         if inputs.study.path and read == last.record.get("inputs"):
             # An unchanged study loses no stage, even where an upgrade means computing it again.
             until = max([until, *last.record["stages"]], key=list(STAGES).index)
         results = compute(Context(inputs, Stored({}, {}), last.record), cache, until)
+        if stops_early and any(each.plan for each in inputs.by_panel.values()):
+            results = with_early_page(results, cache)
         results.record.update(
             study=inputs.origin,
             inputs=read,

@@ -109,6 +109,18 @@ def _analysed(context: Context, cache: Cache, until: str) -> Stored:
     return results | page if page else results
 
 
+def with_early_page(results: Stored, cache: Cache) -> Stored:
+    """With the pictures of preprocessing, unless the report has them. A later run drops them."""
+
+    def build(work: Work, out: Writer) -> None:
+        from cytotopics.report import write_early_page
+
+        write_early_page(results, out, work.progress)
+
+    stage = Stage("early page", (results.record,), build, "report", fingerprints.of_code())
+    return results if layout.REPORT in results.files else results | cache.get(stage)
+
+
 def _with_overview(context: Context, cache: Cache) -> Stored:
     inputs = context.inputs
     about: dict[str, Any] = layout.stamp() | {

@@ -18,7 +18,7 @@ from cytotopics.wording.words import counted, quoted, series
 def doubts(run: RunData, subjects: list[Subject]) -> dict[str, list[str]]:
     """Sentences by heading, every warning of the run among them. Later stages' come first."""
     notices = map(Notice.model_validate, run.results.record["notices"])
-    said = {_worded(run, each): each for each in notices}
+    said = {worded(run, each): each for each in notices}
     single = [text for text, each in said.items() if each.samples or each.file]
     whole = [text for text in reversed(said) if text not in single]
     return {
@@ -27,7 +27,7 @@ def doubts(run: RunData, subjects: list[Subject]) -> dict[str, list[str]]:
     }
 
 
-def _worded(run: RunData, given: Notice) -> str:
+def worded(run: RunData, given: Notice) -> str:
     if given.kind == "unstable_groups":
         names = listing(map(spelled, given.facts["groups"])).replace("'", "")
         given = notice(given.kind, **given.facts, who=f"Patients in {names}")

@@ -1,23 +1,25 @@
 """report.html: one file that needs nothing else."""
 
 from base64 import b64encode
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import partial
 from importlib.resources import files
 from itertools import count
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from cytotopics.effects import LEVEL
+from cytotopics.notices import Notice
 from cytotopics.report import content, doubts, findings, introduction, page_tables
 from cytotopics.report.all_tests import all_tests, no_outcome
 from cytotopics.report.citations import references
-from cytotopics.report.explorers import plan_explorers
+from cytotopics.report.explorers import plan_explorers, tubes
 from cytotopics.report.explorers.features import of_finding
-from cytotopics.report.explorers.spec import Explorer
+from cytotopics.report.explorers.spec import Explorer, Link
 from cytotopics.report.figure_index import FigureIndex
 from cytotopics.report.figures import FigureSpec
 from cytotopics.report.findings import Subject
@@ -86,22 +88,10 @@ def build_page(results: Stored, pictures: Sequence[Picture], made: date | None =
     cautions, opening = doubts.doubts(run, subjects), _opening(run, subjects)
     sections = _sections(run, pictures)
     leading = [figure for _, claims in opening for _, figure in claims if figure]
-    templates = Environment(
-        loader=PackageLoader("cytotopics.report", "assets"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    render = partial(
-        templates.get_template("report.html").render,
-        styles=_assets("styles", ".css"),
-        libraries=_libraries(),
-        scripts=_assets("scripts", ".js"),
-        title=introduction.title(run),
-        size=introduction.cohort_size(run),
-        made=made,
+    return _rendered(
+        run,
+        pictures,
+        made,
         projected=run.projected,
         flagged=page_tables.flagged_table(run),
         can_flag=doubts.can_flag_poor_fits(run),
@@ -125,9 +115,63 @@ def build_page(results: Stored, pictures: Sequence[Picture], made: date | None =
         methods=paragraphs,
         references=references(" ".join(paragraphs)),
         settings=page_tables.settings_table(run),
-        versions=results.record["versions"],
         level=LEVEL,
         time_label=no_outcome(run),
+    )
+
+
+def build_early_page(results: Stored, pictures: Sequence[Picture], made: date) -> str:
+    """Of a run that stopped after preprocessing."""
+    run = RunData(results)
+    sections = _filled(_preprocessing(run), tubes.plan(run), pictures)
+    notices = map(Notice.model_validate, results.record["notices"])
+    cautions = [(doubts.worded(run, each), tubes.link_for(run, each)) for each in notices]
+    return _partial_page(run, pictures, made, sections, "stopped", cautions)
+
+
+def build_further_pages(results: Stored, made: date) -> Iterator[tuple[str, str]]:
+    """By name, the pages of the samples whose plots the report has no room for."""
+    run = RunData(results)
+    for name, explorer in tubes.further_pages(run):
+        sections = {"gates": PageSection("Further samples", explorers=[explorer])}
+        yield name, _partial_page(run, [], made, sections, "further", [])
+
+
+def _partial_page(
+    run: RunData,
+    pictures: Sequence[Picture],
+    made: date,
+    sections: dict[str, PageSection],
+    why: str,
+    cautions: list[tuple[str, Link | None]],
+) -> str:
+    index = FigureIndex(x for each in sections.values() for x in each.in_order)
+    parts = {"sections": sections, "index": index, "headlines": {}, "tests": None}
+    return _rendered(run, pictures, made, why, doubts=cautions, cautions=len(cautions), **parts)
+
+
+def _rendered(
+    run: RunData, pictures: Sequence[Picture], made: date | None, partial_as: str = "", **parts: Any
+) -> str:
+    templates = Environment(
+        loader=PackageLoader("cytotopics.report", "assets"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    render = partial(
+        templates.get_template("report.html").render,
+        styles=_assets("styles", ".css"),
+        libraries=_libraries(),
+        scripts=_assets("scripts", ".js"),
+        title=introduction.title(run),
+        size=introduction.cohort_size(run),
+        made=made,
+        versions=run.results.record["versions"],
+        partial_as=partial_as,
+        **parts,
     )
     return render(embedded=_fitting(pictures, MOST_BYTES - len(render(embedded=()).encode())))
 
@@ -173,7 +217,6 @@ def _fitting(pictures: Sequence[Picture], room: int) -> set[str]:
 
 def _sections(run: RunData, pictures: Sequence[Picture]) -> dict[str, PageSection]:
     """Those that have a table, a figure or a note."""
-    batches = "Batches" if len(run.legend.batches) > 1 else "Markers"
     outcomes = "Time and outcomes" if run.summary["cohort"]["outcomes"] else findings.within(run)
     if len(run.legend.occasions) == 1:
         outcomes = "Outcomes"
@@ -186,13 +229,25 @@ def _sections(run: RunData, pictures: Sequence[Picture]) -> dict[str, PageSectio
         "patients": PageSection("Patients", [page_tables.groups_table(run)]),
         "types": PageSection("Cell types", trees=type_trees(run)),
         "clusters": PageSection("Clusters", _by_panel(run, page_tables.clusters_table)),
+    }
+    return _filled(sections | _preprocessing(run), plan_explorers(run), pictures)
+
+
+def _preprocessing(run: RunData) -> dict[str, PageSection]:
+    batches = "Batches" if len(run.legend.batches) > 1 else "Markers"
+    return {
         "samples": PageSection("Samples", [page_tables.samples_table(run)]),
         "qc": PageSection("Quality control"),
         "compensation": PageSection("Compensation"),
         "gates": PageSection("Gates", note=cleanup_note(run)),
         "batches": PageSection(batches, _by_panel(run, page_tables.confounding_table)),
     }
-    for each in plan_explorers(run):
+
+
+def _filled(
+    sections: dict[str, PageSection], explorers: Iterable[Explorer], pictures: Sequence[Picture]
+) -> dict[str, PageSection]:
+    for each in explorers:
         sections[each.section].explorers.append(each)
     for picture in pictures:
         section = sections[picture.spec.section]

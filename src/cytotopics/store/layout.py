@@ -11,12 +11,13 @@ FORMAT_VERSION = 4
 SOFTWARE = "cytotopics"
 RECORD = "run.json"
 REPORT = "report.html"
+EARLY_PAGE = "preprocess.html"
 MODEL = "model"
 MODEL_RECORD = f"{MODEL}/model.json"
 ANNOTATIONS = "tables/annotations.csv"
 CACHE = ".cytotopics"
 EDITED = "edited"
-OWNED = (RECORD, REPORT, MODEL, CACHE, "tables", "details", "cells", "figures")
+OWNED = (RECORD, REPORT, EARLY_PAGE, MODEL, CACHE, "tables", "details", "cells", "figures")
 
 _UNSAFE = re.compile(
     r'[\x00-\x1f\x7f/\\:*?"<>|%]|^[.]|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$)).', re.I

@@ -77,5 +77,5 @@ class Writer:
     def figure(self, name: str, suffix: str, image: bytes) -> None:
         self._path(f"figures/{layout.file_stem(name)}.{suffix}").write_bytes(image)
 
-    def report(self, page: str) -> None:
-        self._path(layout.REPORT).write_bytes(page.encode())
+    def page(self, relative: str, page: str) -> None:
+        self._path(relative).write_bytes(page.encode())

@@ -11,6 +11,7 @@ from cytotopics.report.qc_plots import KEPT, REMOVED
 from cytotopics.report.run_data import RunData
 
 NAME = "tube"
+FURTHER = "sample_plots_"
 MOST_BYTES = 8_000_000  # of a page, as base64
 _TRIED = 40  # tubes, by which the size of all is judged
 _SPARE = 0.9
@@ -66,7 +67,7 @@ def _pages(run: RunData, first: bool) -> Iterator[tuple[str, Explorer]]:
         return
     tubes.sort(key=lambda tube: tube[1] not in tube[0].flags)
     pages = _share_out(tubes)
-    files = ["", *(f"sample_plots_{number}.html" for number in range(2, len(pages) + 1))]
+    files = ["", *(f"{FURTHER}{number}.html" for number in range(2, len(pages) + 1))]
     for file, page in zip(files, pages, strict=True):
         if first and not file:
             away = {tube: x for x, held in zip(files[1:], pages[1:], strict=True) for tube in held}
@@ -117,7 +118,7 @@ def _explorer(panels: list[PanelTubes], held: dict[Tube, Grain], away: dict[Tube
     if away:
         notes += (
             f"The page has room for {len(held):,} files; the other {len(away):,} are in "
-            "figures/sample_plots_*.html, to which the menu leads. "
+            f"figures/{FURTHER}2.html and on, to which the menu leads. "
         )
     return replace(explorer, caption=(notes + explorer.caption).strip())
 

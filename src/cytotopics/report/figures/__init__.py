@@ -1,6 +1,6 @@
 """The report's figures, drawn from the results alone."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from cytotopics.report.figures import (
@@ -26,7 +26,7 @@ from cytotopics.report.figures.style import render
 from cytotopics.report.run_data import RunData
 from cytotopics.store.stored import Stored
 
-__all__ = ["FigureSpec", "plan_figures", "render"]
+__all__ = ["OF_PREPROCESSING", "FigureSpec", "plan_figures", "render"]
 
 # By section of the page, in its order.
 _PLANS = {
@@ -43,6 +43,7 @@ _PLANS = {
     "time_and_outcomes": [outcome_plots.plan],
     "survival": [kaplan_meier.plan],
 }
+OF_PREPROCESSING = ("samples", "qc", "compensation", "gates", "batches")
 _OF_CELLS = {  # with panels, these are drawn for each
     *(
         plan
@@ -53,15 +54,17 @@ _OF_CELLS = {  # with panels, these are drawn for each
 }
 
 
-def plan_figures(results: Stored, patients: bool = False) -> list[FigureSpec]:
+def plan_figures(
+    results: Stored, patients: bool = False, sections: Iterable[str] = _PLANS
+) -> list[FigureSpec]:
     """The figures that apply to these results, in the order of the report. None is drawn yet.
 
     Single `patients` have figures too, which are drawn only on request.
     """
     run = RunData(results)
     planned: dict[str, FigureSpec] = {}
-    for section, plans in _PLANS.items():
-        for spec in _planned(run, plans):
+    for section in sections:
+        for spec in _planned(run, _PLANS[section]):
             name, copy = spec.name, 1
             while name in planned:
                 copy += 1
