@@ -112,9 +112,10 @@ def _explorer(panels: list[PanelTubes], held: dict[Tube, Grain], away: dict[Tube
         checked = any(panel.traces for panel in panels)
         title = f"Gates {'and quality control ' * checked}of any sample"
         explorer = replace(explorer, section="gates", title=title, caption=_GATES + _QC * checked)
-    notes = "Flagged samples come first, marked ⚠. "
+    flagged = any(panel.flags for panel in panels)
+    notes = "Flagged samples come first, marked ⚠. " if flagged else "No sample is flagged here. "
     if set(held.values()) != {GRAINS[0]}:
-        notes += "To keep the page small, plots are coarser than those in the results folder. "
+        notes += "To keep the page small, most plots are drawn coarsely. "
     if away:
         notes += (
             f"The page has room for {len(held):,} files; the other {len(away):,} are in "
