@@ -14,6 +14,7 @@ SHEET_ROWS = 1_048_575  # below the header
 SHEET_COLUMNS = 16_384
 SIZED_ROWS = 100  # that a column is made wide enough for
 _SHARE = re.compile(r"(gate|type|cluster): .* \(% of .*\)", re.DOTALL)
+_PERCENT = "[=0]0.00;[<0.1]0.0000;0.00"  # a rare population must not look absent
 _HEADER = {"bold": True, "text_wrap": True}
 _OPTIONS = {"constant_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
 _FIRST = (
@@ -48,7 +49,7 @@ def write_workbook(results: Stored, path: Path) -> None:
 def _write_sheet(book: Workbook, title: str, table: pd.DataFrame) -> None:
     if table.shape[1] > SHEET_COLUMNS:
         raise InputError(f"Table '{title}' is too wide for Excel. Use its CSV file instead.")
-    sheet, share = book.add_worksheet(title), book.add_format({"num_format": "0.00"})
+    sheet, share = book.add_worksheet(title), book.add_format({"num_format": _PERCENT})
     left, right = (book.add_format(_HEADER | {"align": side}) for side in ("left", "right"))
     if shares := [header for header in table if _SHARE.fullmatch(header)]:
         sheet.set_row(0, 15 * min(1 + max(map(len, shares)) // 16, 8))  # room to wrap them
