@@ -139,6 +139,16 @@ def test_the_table_of_samples_marks_the_flagged_and_leads_to_any(page, visit, ex
     explore(tab, "tube").get_by_text(f"Sample {LAST}").wait_for()
 
 
+def test_an_unknown_share_is_not_taken_for_an_empty_gate(page, visit, explore):
+    def unknown(gates):
+        counts = gates["count"].mask(gates["gate"] == "not CD4")
+        return gates.assign(count=counts, percent_of_parent=np.nan)
+
+    shown = tiles(explore(visit(page.edit(gates=unknown)), "tube"))
+    assert shown["sized"][0].endswith(" events, share unknown")
+    assert shown["not CD4"][0] == "Count and share unknown"
+
+
 def test_warnings_lead_to_their_plots(page, visit, explore):
     run = RunData(page.results)
     links = [tubes.link_for(run, Notice(**each)) for each in page.results.record["notices"]]

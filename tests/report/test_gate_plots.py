@@ -6,9 +6,9 @@ import pytest
 
 import cytotopics
 from cytotopics.cells.event_files import open_events
-from cytotopics.cells.transforms.scales import Linear
+from cytotopics.cells.transforms.scales import Arcsinh, Linear
 from cytotopics.report.gate_axes import Units
-from cytotopics.report.gate_plots import GatePlot, PlotAxis, gate_plots
+from cytotopics.report.gate_plots import GatePlot, PlotAxis, _plot, gate_plots
 from cytotopics.report.run_data import RunData
 from cytotopics.report.tube_flags import tube_flags
 from cytotopics.store.folder import open_results
@@ -64,6 +64,15 @@ def test_a_pile_is_told_and_flattens_nothing():
     both = plot_of(np.outer(hill, piled), np.zeros((4, 2)))
     assert both.piles[0] == "60% pile up at the low end of y"
     assert both.heights()[30, 30] == both.heights(2)[15, 15] == 1
+
+
+def test_a_dye_for_the_living_is_drawn_the_right_way_round():
+    """The cleanup gates it on a negated axis."""
+    scale = Arcsinh(cofactor=100)
+    view = {"ranges": np.array([-6.0, 1]), "counts": np.arange(128), "inside": True}
+    view["shape"] = np.array([-np.inf, -scale.apply(500)])
+    plot = _plot(view, (Units("calcein", scale, factor=-1),))
+    assert (plot.keeps(), plot.ranges.tolist(), plot.counts[0]) == ("calcein ≥ 500", [[-1, 6]], 127)
 
 
 def test_a_log_amplified_cohort_has_its_cuts_and_floor_as_measured(data, tmp_path):

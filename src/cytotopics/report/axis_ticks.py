@@ -13,6 +13,7 @@ from cytotopics.report.run_data import RunData
 
 ROOM = 6  # labels that fit side by side along an axis: about 40 px for each
 _SMALL_TICKS_PER_LABEL = 25
+_STRAIGHT = 3  # a scale has hardly begun to bend at this many of its units
 _DECADES = 12  # below the end of an axis
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
@@ -51,8 +52,9 @@ def ticks(scale: Transform, low: float, high: float, room: int = ROOM) -> list[T
         slack = 1e-9 * (most - least)
         return [x for x in values if max(least - slack, floor) <= x <= most + slack]
 
-    if not isinstance(scale, Linear | Clipped):
-        top = math.ceil(math.log10(max(-least, most)))
+    largest = max(-least, most)
+    if not isinstance(scale, Linear | Clipped) and largest > _STRAIGHT * scale.unit:
+        top = math.ceil(math.log10(largest))
         powers = [sign * 10.0**n for sign in (1, -1) for n in range(top, top - _DECADES, -1)]
         named = _spaced(scale, within([0, *powers]), gap)
         if len(named) > 1:
@@ -64,14 +66,15 @@ def ticks(scale: Transform, low: float, high: float, room: int = ROOM) -> list[T
         even = map(float, MaxNLocator(steps, steps=[1, 2, 5, 10]).tick_values(least, most))
         if len(named := _spaced(scale, within(even), gap)) > 1:
             break
-    return sorted(Tick(at, in_short(x, digits=6)) for x, at in named.items())
+    return sorted(Tick(at, in_short(x, 6, beside=largest)) for x, at in named.items())
 
 
-def in_short(value: float, digits: int = 3) -> str:
-    """A value in the instrument's units: 0.25, 1,250, 50K, 1.2M."""
+def in_short(value: float, digits: int = 3, beside: float = 0) -> str:
+    """A value in the instrument's units: 0.25, 1,250, 50K, 1.2M; and 5K `beside` 10K."""
     value = float(f"{value:.{digits}g}") + 0.0
+    large = max(abs(value), beside) >= 1e4
     size, letter = next(
-        (each for each in [(1e6, "M"), (1e3, "K")] if abs(value) >= max(each[0], 1e4)), (1, "")
+        (x for x in [(1e6, "M"), (1e3, "K")] if large and abs(value) >= x[0]), (1, "")
     )
     return f"{value / size:,.10g}{letter}".replace("-", "−")
 

@@ -75,8 +75,10 @@ def _keeps(plot: GatePlot) -> str:
 
 
 def _kept(row: pd.Series) -> str:
-    share = row["percent_of_parent"]
-    return "empty" if pd.isna(share) else f"{share:.4g}% ({row['count']:,.0f})"
+    share, count = row["percent_of_parent"], row["count"]
+    if pd.isna(share):
+        return "share unknown" if pd.isna(count) or count else "empty"
+    return f"{share:.4g}% ({count:,.0f})"
 
 
 def _histogram(sheet: Sheet, box: Box, plot: GatePlot) -> None:

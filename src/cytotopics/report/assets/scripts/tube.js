@@ -10,7 +10,7 @@
   const marked = (sample) => (sample.flags.length ? `⚠ ${sample.name}` : sample.name);
   const reasons = (sample, plots, gate = "") =>
     sample.flags.filter((flag) => flag[0] === plots && flag[1] === gate).map((flag) => flag[2]);
-  const short = (value) => (Math.abs(value) < 1e4 ? d3.format(",~r")(value) : d3.format("~s")(value).replace("k", "K"));
+  const short = (value, _, all) => d3.format(d3.max(all, Math.abs) < 1e4 ? ",~r" : "~s")(value).replace("k", "K");
 
   // A plot with a heading and one line above it, and warnings and notes below.
   function tile(width, { title, line, picture, warnings = [], notes = [] }) {
@@ -78,8 +78,8 @@
   }
 
   function yieldOf({ count, percent, parent }) {
-    if (count === null) return "Not placed on this sample";
-    if (percent === null) return `No events in ${parent}`;
+    if (count === null) return "Count and share unknown";
+    if (percent === null) return count ? `${count.toLocaleString("en")} events, share unknown` : "No events";
     const share = percent > 99.9 && percent < 100 ? percent : d3.format(".3~r")(percent);
     return `${count.toLocaleString("en")} events, ${share}% of ${parent}`;
   }
@@ -155,7 +155,7 @@
       const start = first(), end = Math.min(start + perPage(), order.length), { file } = order[sampleMenu.selectedIndex];
       previous.disabled = !start;
       next.disabled = end === order.length;
-      place.textContent = `${end - start > 1 ? `${start + 1} to ${end}` : end} of ${order.length}`;
+      place.textContent = `${end - start > 1 ? `${start + 1} to ${end}` : end} of ${order.length.toLocaleString("en")}`;
       const wanted = encodeURIComponent(JSON.stringify({ sample: sampleMenu.value, panel: panel.name }));
       Object.assign(elsewhere, { hidden: !file, href: `${file}#${wanted}`, textContent: "Open this sample's plots" });
       redraw ? redraw() : (redraw = framed(stage, draw));
@@ -203,7 +203,7 @@
     // A gate is shown across samples, on the page of `sample`. A sample alone is shown whole.
     function show({ sample, gate, panel: name, plots }) {
       // Unless a panel is named, it is the one in which the sample has most flags.
-      const claim = (each) => (name ? each.name === name : each.samples.find((one) => one.name === sample)?.flags.length ?? -1);
+      const claim = (each) => (name ? each.name === name : each.samples.find((one) => !sample || one.name === sample)?.flags.length ?? -1);
       panelMenu.value = d3.maxIndex(data.panels, (each) => Number(claim(each)));
       const at = data.panels[panelMenu.value].gates.indexOf(gate);
       update({ view: at >= 0 ? at : sample ? "sample" : plots ?? "sample", sample: sample ?? null });
