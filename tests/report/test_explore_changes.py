@@ -44,6 +44,8 @@ def test_ps6_in_b_cells_stands_out_and_leads_to_its_patients(bcrxl, visit, explo
     table = pd.read_csv(StringIO(saved(figure.get_by_role("button", name="Save CSV"))))
     table = table.set_index(table["marker"] + " in " + table["population"])
     assert table.iloc[:, 3].to_dict() == pytest.approx(tested["estimate"].to_dict(), rel=1e-3)
+    figure.locator('a[data-show*="pPlcg2 in B"]').click()
+    expect(explore(figure.page, "features").locator(".plot").first).to_contain_text("pPlcg2 in B")
     figure.get_by_label("Measure").select_option("Share positive")
     expect(figure.locator(".plot")).to_contain_text("Odds ratio")
 

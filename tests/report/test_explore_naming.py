@@ -68,7 +68,7 @@ def test_names_merges_and_drops_come_back(tubes, tmp_path, visit, explore):
     for number, name in enumerate([*NAMES, NAMES[1], NAMES[2]], 1):
         expect(figure.get_by_label(f"Name of C{number}")).to_have_value(name)
     expect(figure.get_by_label("Drop C9")).to_be_checked()
-    expect(figure.locator("tbody tr").nth(1)).to_contain_text("Merged with C7")
+    expect(figure.locator(".cluster").nth(1)).to_contain_text("Merged with C7")
     for box in figure.get_by_role("checkbox").all():
         box.check()
     expect(figure.get_by_role("button", name="Save cluster_names.csv")).to_be_disabled()
@@ -109,3 +109,19 @@ def test_one_file_names_every_panel_and_a_projection_offers_none(
     cytotopics.project(out, cytotopics.Study(samples=both), tmp_path / "new", workers=1, quiet=True)
     page = (tmp_path / "new/report.html").read_text(encoding="utf-8")
     assert 'id="cells"' in page and 'id="naming"' not in page
+
+
+def test_one_sample_on_one_marker_without_types(tubes, tmp_path, visit, explore):
+    cluster = {"method": "kmeans", "n_clusters": 2, "markers": ["CD4"]}
+    run(
+        tmp_path / "out",
+        {"table": tubes[:1]},
+        cluster=cluster,
+        types={"species": "none"},
+        topics={},
+    )
+    tab = visit(tmp_path / "out/report.html")
+    expect(explore(tab, "naming").locator(".cluster")).to_have_count(2)
+    figure = explore(tab, "cells")
+    figure.get_by_label("Up", exact=True).select_option(label="CD38")
+    expect(figure).to_contain_text("cells: all that were clustered.")

@@ -75,6 +75,7 @@ def test_the_tree_prints_and_leads_to_a_types_cells(t_cells_of_blood, page_at, v
     )
     tab.emulate_media(media="print")
     expect(tab.locator(".types svg").first).to_be_visible()
+    tab.emulate_media(media="screen")
 
 
 def test_the_heat_map_covers_cells_that_were_not_clustered(t_cells_of_blood):

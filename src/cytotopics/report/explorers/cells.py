@@ -13,12 +13,13 @@ from cytotopics.populations import in_panel
 from cytotopics.report.axis_ticks import channel_ticks
 from cytotopics.report.explorers.spec import Explorer
 from cytotopics.report.legend import NEUTRAL, in_order, spelled
+from cytotopics.report.population_words import cells_of
 from cytotopics.report.run_data import RunData
 from cytotopics.seeds import rng_for
 from cytotopics.store.layout import marker_column
 from cytotopics.topics.summaries import ATTRIBUTED_FROM
 
-MOST_BYTES = 2_200_000  # over all panels, at one for each value
+MOST_BYTES = 2_000_000  # over all panels, at one for each value
 OFF_SCALE = 0.0005  # of the cells, at either end of an axis
 _BESIDE_MARKERS = 6  # bytes for a cell's place, sample, cluster and type
 _NO_TOPIC = "#808080"
@@ -55,8 +56,10 @@ def _panel(study: RunData, run: RunData, room: int) -> Json:
     by |= {"cell_type": run.types.found} if run.types and "cell_type" in cells else {}
     draw = f"an equal draw of {sizes.max():,} from each sample"
     draw += ", or all that it has" * (sizes.nunique() > 1)
+    only = run.summary["cluster"].get("types", {}).get("population")
     return {
         "name": run.panel,
+        "noun": cells_of(run, "cell_type", only) if only else "cells",
         "draw": draw if len(cells) < run["clusters"]["cells"].sum() else "all that were clustered",
         "map": [_bytes(places[axis]) for axis in places],
         "markers": [_marker(run, cells[name]) for name in markers],

@@ -100,7 +100,7 @@
 
     function offer() {
       const { populations, patient_order, colourings, markers, codes } = chosen();
-      population.offer([["", "All cells"], ...numbered(populations, ({ depth, name }) => "\u2003".repeat(depth) + name)], "");
+      population.offer([["", `All ${chosen().noun}`], ...numbered(populations, ({ depth, name }) => "\u2003".repeat(depth) + name)], "");
       patient.offer([["", "All patients"], ...patient_order]);
       colouring.offer(numbered([...colourings, ...markers]), 0);
       offerAxes(populations.find(({ cells }) => cells > 0 && cells < 0.9 * codes.sample.length) ?? populations[0]);
@@ -118,7 +118,7 @@
     }
 
     function draw(width) {
-      const { name, codes, markers, patients, map, draw: drawn } = chosen();
+      const { name, noun, codes, markers, patients, map, draw: drawn } = chosen();
       const [kind, colours, x, y] = [chosenPopulation(), chosenColouring(), markers[across.value], markers[up.value]];
       const [inside, only] = [new Set(kind?.codes), level.value && Number(level.value.split(" ")[1])];
       const levelOf = (cell) => colours.of[codes[colours.by][cell]];
@@ -143,12 +143,12 @@
         const notes = [colours.note, groups.length > MOST_IN_KEY && `The key has the ${MOST_IN_KEY} largest of ${count(groups.length)}.`];
         key = sheet(width, { notes: notes.filter(Boolean), key: d3.sort(listed, ([place]) => place).map(([place]) => colours.key[place]), plots: [], alt: "Key" });
       }
-      const whose = [kind?.name ?? "All cells", patient.value && `patient ${patient.value}`, only !== "" && `${colours.name} ${colours.key[only][0]}`, name && `panel ${name}`];
+      const whose = [kind?.name ?? `All ${noun}`, patient.value && `patient ${patient.value}`, only !== "" && `${colours.name} ${colours.key[only][0]}`, name && `panel ${name}`];
       const title = `${whose.filter(Boolean).join(", ")}, coloured by ${colours.values || colours.by === "sample" ? colours.name : colours.name.toLowerCase()}`;
       const [all, shown] = [count(codes.sample.length), count(cells.shown.length)];
       const note = cells.others.length
-        ? `${cells.shown.length ? shown : "None"} of ${all} cells, with the others in pale grey. The ${all} are ${drawn}.`
-        : `${all} cells: ${drawn}.`;
+        ? `${cells.shown.length ? shown : "None"} of ${all} ${noun}, with the others in pale grey. The ${all} are ${drawn}.`
+        : `${all} ${noun}: ${drawn}.`;
       const plots = [
         scatter(side, { name: "UMAP 1", values: map[0] }, { name: "UMAP 2", values: map[1] }, cells, marks),
         scatter(side, x, y, cells),

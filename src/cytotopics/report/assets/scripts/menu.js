@@ -14,6 +14,6 @@ onLoad(() => {
 
 addEventListener("click", ({ target }) => {
   const link = target.closest('a[href^="#"]');
-  const folded = link && document.getElementById(link.hash.slice(1))?.closest("details");
+  const folded = link && document.getElementById(link.getAttribute("href").slice(1))?.closest("details");
   if (folded) folded.open = true;
 });

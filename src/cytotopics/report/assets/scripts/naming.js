@@ -11,7 +11,7 @@ explorers.naming = (stage, { file, setting, panels }) => {
   const choices = controls(stage);
   const panel = menu(choices, "Panel", panels.map((each, place) => [place, each.name]), list);
   const order = menu(choices, "Order", ["Largest first", "Alike together"], list);
-  const table = element("table");
+  const table = element("div", { className: "scroll long", tabIndex: 0 });
   const status = element("span", { role: "status" });
   const download = button(`Save ${file}.csv`, () => {
     const lines = panels.flatMap(({ clusters, clustering }) => clusters.map((each) => [each.id, nameOf(each), each.cells, clustering, each.drop ? "yes" : "no"]));
@@ -20,7 +20,7 @@ explorers.naming = (stage, { file, setting, panels }) => {
     refresh();
   });
   stage.append(
-    element("div", { className: "scroll long", tabIndex: 0 }, table),
+    table,
     element("div", { className: "pager" }, download, status),
     element("p", { className: "note" }, `Put the file${panels.length > 1 ? ", which has every panel," : ""} beside study.toml, and set this there:`),
     element("pre", {}, setting),
@@ -45,18 +45,26 @@ explorers.naming = (stage, { file, setting, panels }) => {
     const link = element(cluster.now ? "a" : "span", cluster.now ? { href: "#cells" } : {}, tag);
     if (cluster.now) link.dataset.show = JSON.stringify({ population: cluster.now });
     const merged = element("small");
-    const fields = element("div", {}, element("span", {}, link, " ", element("small", {}, cluster.share)), name, merge, element("label", {}, drop, "Drop"), merged);
-    const squares = cluster.levels.map((level, at) => element("td", { title: `${markers[at]} in ${tag}: ${level}% of its range`, style: `background:${shades[level]}` }));
-    return { cluster, merged, merge, row: element("tr", {}, element("th", { scope: "row" }, fields), ...squares) };
+    const fields = element("div", { className: "fields" }, element("span", {}, link, " ", element("small", {}, cluster.share)), name, merge, element("label", {}, drop, "Drop"), merged);
+    const stops = cluster.levels.map((level, at) => `${shades[level]} 0 ${(100 * (at + 1)) / markers.length}%`);
+    const profile = element("div", { className: "profile", role: "img", style: `background: linear-gradient(to right, ${stops})` });
+    const brightest = d3.sort(d3.range(markers.length).filter((at) => cluster.levels[at] >= 50), (at) => -cluster.levels[at]);
+    profile.ariaLabel = `${tag} is bright in ${d3.permute(markers, brightest).join(", ") || "no marker"}`;
+    profile.onpointermove = ({ offsetX }) => {
+      const at = Math.floor((markers.length * offsetX) / profile.clientWidth);
+      profile.title = at in markers ? `${markers[at]} in ${tag}: ${cluster.levels[at]}% of its range` : "";
+    };
+    return { cluster, merged, merge, row: element("div", { className: "cluster" }, fields, profile) };
   }
 
   function list() {
     const own = panels[panel.value];
-    const heads = own.markers.map((name) => element("th", { scope: "col", title: name }, element("span", {}, fitted(name, 90))));
+    const heads = own.markers.map((name) => element("span", { title: name }, fitted(name, 90)));
     rows = (order.selectedIndex ? d3.permute(own.clusters, own.alike) : own.clusters).map((cluster) => rowOf(cluster, own));
+    table.style.setProperty("--markers", heads.length);
     table.replaceChildren(
-      element("thead", {}, element("tr", {}, element("th", { scope: "col" }, "Cluster, share of cells and name"), ...heads)),
-      element("tbody", {}, ...rows.map(({ row }) => row)),
+      element("div", { className: "heads" }, element("div", { className: "fields" }, "Cluster, share of cells and name"), element("div", { className: "profile" }, ...heads)),
+      ...rows.map(({ row }) => row),
     );
     refresh();
   }
