@@ -120,7 +120,7 @@ class RunData:
     def events(self, outcome: str) -> list[str]:
         """What the study calls an outcome's event: its values, or else its column."""
         settings = self.outcome_settings(outcome)
-        return settings["event_value"] or [settings["event"]]
+        return settings.get("event_value") or [settings["event"]]
 
     def endpoint(self, outcome: str) -> str:
         return series(map(quoted, self.events(outcome)), last="or")
