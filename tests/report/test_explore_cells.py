@@ -101,3 +101,18 @@ def test_links_show_a_patient_or_a_cluster(raw, run, drawn, visit, explore):
 
 def test_a_count_table_has_no_cells_to_explore_or_name(trial):
     assert not any(f'id="{name}"' in trial.html for name in ("cells", "changes", "naming"))
+
+
+def test_conditions_and_outcomes_that_vary_colour_each_sample(other_lab, page_at, monkeypatch):
+    monkeypatch.setattr("cytotopics.report.plan_figures", lambda results: [])
+    other_lab.samples = other_lab.samples.rename(columns={"time": "stimulus"})
+    other_lab.samples["state"] = ["calm", "flare", "", "calm"]
+    outcome = '[[outcomes]]\nname = "state"\ncolumn = "state"\nvaries = true'
+    other_lab.write(f'condition = "stimulus"\n{outcome}')
+    other_lab.run("report", workers=1)
+    run = RunData(page_at(other_lab.out).results)
+    ((panel,),) = (each.data for each in cells.plan(run))
+    named = {x["name"]: [x["key"][at][0] for at in x["of"]] for x in panel["colourings"]}
+    expected = other_lab.samples.set_index("sample").loc[run.samples.index]
+    assert named["Condition"] == list(expected["stimulus"])
+    assert named["state"] == list(expected["state"].replace("", "Not known"))
