@@ -38,16 +38,46 @@ SLOW_SECONDS = 5
 
 NUMBERS = ["0", "1", "-1", "2", "3", "20", "0.5", "0.999999", "1e-300", "1e-9", "1e29", "-1e29"]
 NUMBERS += ["1e308", "1e999", "Inf", "-Inf", "NaN", "", "1,5", "2000", "-0", "9" * 400, "²"]
-WORDS = ["root", "/", "*", "+", "-", "+/-", "++", "-/++/-", "a:b", "a/b", "/cd3", "cd3", "cd4+"]
+WORDS = [
+    "root",
+    "/",
+    "*",
+    "+",
+    "-",
+    "+/-",
+    "++",
+    "-/++/-",
+    "a:b",
+    "!cd3",
+    "cd3|cd4+",
+    "/cd3",
+    "cd3",
+    "cd4+",
+]
 WORDS += ["TRUE", "NA", "NULL", "patient", "cd4+:cd8+", "CD3", "CD3,CD4", "é\0", "c(", ")", '"']
 METHODS = {
     "mindensity": ["gate_range", "min", "max", "adjust", "positive"],
     "tailgate": ["tol", "bias", "adjust", "num_peaks", "ref_peak", "auto_tol", "side", "min"],
     "quantileGate": ["probs", "min", "max"],
-    "flowClust": ["K", "neg", "pos", "quantile", "target", "cutpoint_method", "cutpoint_min"],
+    "flowClust": [
+        "K",
+        "neg",
+        "pos",
+        "quantile",
+        "target",
+        "cutpoint_method",
+        "cutpoint_min",
+        "transitional",
+        "translation",
+        "transitional_angle",
+    ],
     "singletGate": ["prediction_level", "maxit", "wider_gate"],
     "boundary": ["min", "max"],
+    "mindensity2": ["gate_range", "min", "max", "adjust", "peaks"],
+    "polygon": ["x", "y"],
     "refGate": [],
+    "boolGate": [],
+    "polyFunctions": [],
 }
 CHANNELS = ["FSC-A", "FSC-H", "SSC-A", "CD14 19", "L_D", "LD", "CD3", "CD4", "CD8", "CD38", "HLA"]
 CHANNELS += ["CCR7", "CD45RA"]
@@ -112,7 +142,7 @@ class Templates:
         return text.getvalue().encode()
 
     def arguments(self, method, rows, rng):
-        if method == "refGate":
+        if not METHODS[method]:
             return ":".join(rng.choice(rows)[0] for _ in range(rng.randint(1, 2)))
         values = ["TRUE", "FALSE", '"left"', '"quantile"', '"min_density"', *NUMBERS]
         values += [f"c({rng.choice(NUMBERS)}, {rng.choice(NUMBERS)})" for _ in range(8)]

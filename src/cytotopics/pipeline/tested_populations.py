@@ -39,7 +39,10 @@ def population_sets(inputs: Inputs, so_far: Stored) -> Iterator[FeatureSet]:
     if inputs.plan and so_far.record["summary"]["preprocess"].get("gating"):
         events = so_far.detail("sample_preprocess").set_index("sample")["events_after_qc"]
         gates, tested = _tree(so_far, "gates", "gate"), _stained_gates(so_far, inputs.plan.panel)
-        yield from population_features.shares_of_parent("gate", gates, events, tested)
+        shares = so_far.table("gates").pivot(index="sample", columns="gate")["percent_of_parent"]
+        yield from population_features.shares_of_parent(
+            "gate", gates, events, tested, shares.isna()
+        )
     if (concentration := inputs.cohort.concentration) is not None:
         counts = clusters if types is None else _distinct(types.counts.join(clusters), "first")
         cells, named = clusters.sum(axis=1).reindex(counts.index), types.parents if types else ()

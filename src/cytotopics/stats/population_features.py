@@ -16,17 +16,23 @@ EVEN_STAINING = 1.2  # the brightest sample over the dimmest
 
 
 def shares_of_parent(
-    kind: str, populations: Populations, all_cells: pd.Series, tested: pd.Index | None = None
+    kind: str,
+    populations: Populations,
+    all_cells: pd.Series,
+    tested: pd.Index | None = None,
+    unknown: pd.DataFrame | None = None,
 ) -> Iterator[FeatureSet]:
     """The `tested` populations, or all. `all_cells` is the parent of those that have none.
 
     One that always fills its parent is no feature. Of two that do, the larger mirrors the smaller.
+    `unknown` flags counts that serve as a parent's, but say nothing of their own share.
     """
     counts = populations.counts
     names = counts.columns if tested is None else tested
     for parent, children in names.groupby(names.map(populations.parents.get).fillna("")).items():
         cells = (counts[parent] if parent else all_cells).reindex(counts.index)
-        own = counts[children].loc[:, counts[children].lt(cells, axis=0).any()]
+        own = counts[children] if unknown is None else counts[children].mask(unknown)
+        own = own.loc[:, own.lt(cells, axis=0).any()]
         about = _about(own.columns, population=own.columns, parent=parent, breadth=own.sum())
         if own.shape[1] == 2 and own.sum(axis=1, skipna=False).eq(cells).all():
             smaller, larger = own.sum().sort_values(kind="stable").index

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import cytotopics
 from cytotopics.cells.compensation.spillover import own_spillover
 from cytotopics.cells.event_files import open_events
 from cytotopics.cells.gating.opencyto.placing import fit_guide, place_gates
@@ -13,19 +14,27 @@ from cytotopics.cells.scaler import Scaler
 from cytotopics.cells.transforms.scales import Biexponential
 
 HEADER = ["alias", "pop", "parent", "dims", "gating_method", "gating_args"]
-HEADER += ["collapseDataForGating", "groupBy", "preprocessing_method"]
+HEADER += [
+    "collapseDataForGating",
+    "groupBy",
+    "preprocessing_method",
+    "preprocessing_args",
+    "controls",
+]
 
 
 @pytest.fixture
 def template(tmp_path):
-    """Reads a template from rows whose cells are parted by |."""
+    """Reads a template from rows whose cells are parted by |, with ¦ for a bar within one."""
 
-    def read(*rows):
+    def read(*rows, population=None):
         path = tmp_path / "template.csv"
-        cells = [row.split("|") for row in rows]
+        cells = [[cell.replace("¦", "|") for cell in row.split("|")] for row in rows]
         with path.open("w", newline="", encoding="utf-8") as file:
-            csv.writer(file).writerows([HEADER, *([*row, *[""] * (9 - len(row))] for row in cells)])
-        return read_template(path)
+            csv.writer(file).writerows(
+                [HEADER, *([*row, *[""] * (11 - len(row))] for row in cells)]
+            )
+        return read_template(path, population)
 
     return read
 
@@ -34,8 +43,8 @@ def template(tmp_path):
 def gate():
     """Gates a cohort, {sample: events}, with a guide from 3,000 events of each sample."""
 
-    def run(template, cohort):
-        draws = {sample: events[:3000] for sample, events in cohort.items()}
+    def run(template, cohort, drawn=3000):
+        draws = {sample: events[:drawn] for sample, events in cohort.items()}
         guide = fit_guide(template, draws, pd.DataFrame(), seed=0)
         gated = {}
         for sample, events in cohort.items():
@@ -43,6 +52,19 @@ def gate():
             masks = tree.apply(events[list(tree.channels)].to_numpy(np.float32))
             gated[sample] = SimpleNamespace(tree=tree, masks=masks, guide=guide)
         return gated
+
+    return run
+
+
+@pytest.fixture
+def run_gates(template, tmp_path):
+    """Preprocesses a sample table under a template's rows, and gives the results."""
+
+    def run(samples, *rows, until="preprocess", study={}, **preprocess):  # noqa: B006
+        template(*rows, population=preprocess.get("population"))
+        preprocess["gating"] = tmp_path / "template.csv"
+        study = cytotopics.Study(samples={"table": samples}, preprocess=preprocess, **study)
+        return cytotopics.run(study, tmp_path / "out", until=until, workers=1, quiet=True)
 
     return run
 

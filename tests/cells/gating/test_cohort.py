@@ -6,10 +6,11 @@ import pytest
 
 from cytotopics.cells.compensation.spillover import Spillover
 from cytotopics.cells.gating.opencyto.placing import Guide, fit_groups, fit_guide, place_gates
+from cytotopics.cells.gating.opencyto.rescaling import Rescaling
 from cytotopics.cells.gating.opencyto.template_table import read_template
 from cytotopics.cells.panel.channels import find_channel
 from cytotopics.cells.scaler import Scaler
-from cytotopics.cells.transforms.scales import Biexponential
+from cytotopics.cells.transforms.scales import Biexponential, Linear
 from cytotopics.simulate import tube as simulated
 from cytotopics.simulate.blood import Contents
 
@@ -163,6 +164,7 @@ def test_empty_tiny_and_constant_parents_finish_with_a_warning(row, alone, templ
         expected = "its parent 'all' is empty" if name == "empty" else "too few distinct events"
         assert gated.tree.warnings[0].startswith("Gate 'g'") and expected in gated.tree.warnings[0]
         assert not alone or gated.masks["g"].all()
+        assert "g" in gated.tree.unfounded or not alone
 
 
 def test_a_few_samples_that_resolve_a_shoulder_guide_the_rest(template, peaks, gate):
@@ -170,3 +172,12 @@ def test_a_few_samples_that_resolve_a_shoulder_guide_the_rest(template, peaks, g
     cohort |= {n: peaks((0, 1, 2800), (4.5, 0.6, 200), seed=n) for n in (10, 11)}
     for gated in gate(template("g|+|root|x|mindensity"), cohort).values():
         assert 2 < gated.tree.cuts["g"] < 5
+
+
+def test_the_end_of_the_cohorts_unstained_peak_serves_a_tube_that_lacks_it(template, peaks, gate):
+    scale = Rescaling(typed=Linear(), fitted=Linear())
+    rules = template("g|+|root|x|mindensity").on({"x": scale})
+    cohort = {n: peaks((0, 1, 3000), seed=n) for n in range(4)}
+    guide = gate(rules, cohort)[0].guide
+    tree = place_gates(rules, guide, peaks((9, 1, 3000)))
+    assert 2 < tree.cuts["g"] < 3.5 and not tree.unfounded

@@ -99,7 +99,17 @@ def test_every_fault_is_listed_once_by_row(template):
         ("b|+|a|x,y|flowClust|quantile=1e-300", "'quantile'.*greater than or equal to 0.001"),
         ("b|+|a|x|flowClust|K=2,neg=2", "K must exceed neg"),
         ("b|+|a|y|mindensity||maybe", "Use TRUE or FALSE"),
-        ("b|+|a|y|mindensity||||warpSet", "'warpSet' is not supported"),
+        ("b|+|a|y|mindensity||||norm", "'norm' is not supported"),
+        ("b|*|a||gate_quad_tmix|" + "K" * 40_000, "method 'gate_quad_tmix' is not supported"),
+        ("b|+|a||mindensity", "mindensity needs one channel in dims"),
+        ("b|neg|a|y|mindensity", "pop is 'neg'"),
+        ("b|+|a||boolGate|a&", "boolGate needs gates joined by"),
+        ("b|+|a||boolGate|!(a&a)", "with no brackets"),
+        ("b|+|a||boolGate|a&z", "there is no gate 'z'"),
+        ("b|+|a|x,y|polygon|x=c(1,2,3),y=c(1,2)", "a number each for 3 to 2,000 corners"),
+        ("b|+|a|x,y|gate_draw|gate=list(new('quadGate'))", "this row has 'quadGate'"),
+        ("b|+|a|y|mindensity||||||fmo.fcs", "mindensity takes no controls"),
+        ("b|+|a|y|tailgate|||patient|||fmo.fcs", "control files belong to no group"),
         ("b|++|a|x,y|refGate|a", "one gate in gating_args for each sign"),
         ("b|+|a|x|refGate|z", "there is no gate 'z'"),
         ("b" * 501 + "|+|a|x|mindensity", "alias runs past 500"),
@@ -108,6 +118,56 @@ def test_every_fault_is_listed_once_by_row(template):
 def test_a_bad_row_is_refused_with_its_cure(template, row, message):
     with pytest.raises(InputError, match=f"template.csv, row 3: .*{message}"):
         template("a|+|root|x|mindensity", row)
+
+
+def test_a_faulty_row_stops_only_the_populations_that_need_it(template):
+    rows = [
+        "a|+|root|x|mindensity",
+        "b|+|a|y|mindensity",
+        "twice|+|a|y|mindensity",
+        "twice|-|a|y|mindensity",
+        "below twice|+|twice|z|mindensity",
+        "odd|+|a|x,y|gate_quad_tmix",
+        "child|+|odd|z|mindensity",
+        "both|+|a||boolGate|b&child",
+        "hi|+|a|z|mindensity",
+        "hi|+|b|z|magic",
+    ]
+    read = template(*rows, population="B")
+    assert [rule.name for rule in read.rules] == ["a", "b", "twice", "below twice", "hi"]
+    (text,) = (each.facts["text"] for each in read.warnings)
+    assert "'twice', 'odd', 'child', 'both', 'hi'. In " in text
+    assert "row 7: the gating method 'gate_quad_tmix' is not supported" in text
+    assert template(*rows, population="a/hi").rules == read.rules
+    for population in (None, "odd", "child", "both", "hi", "below twice", "T cells"):
+        with pytest.raises(InputError, match="'gate_quad_tmix' is not supported"):
+            template(*rows, population=population)
+
+
+def test_a_gate_on_a_channel_that_the_files_lack_is_left_out_likewise(template):
+    unbound = template("a|+|root|x|mindensity", "b|+|a|CD8|mindensity", "c|+|a||boolGate|!b")
+
+    def find(name):
+        return find_channel(name, ["x"], [""])
+
+    bound = unbound.bind(find, "a")
+    assert [rule.name for rule in bound.rules] == ["a"]
+    assert "'b', 'c'. In gate 'b': " in bound.warnings[0].facts["text"]
+    with pytest.raises(InputError, match=r"gate 'b'.*CD8"):
+        unbound.bind(find, "c")
+
+
+def test_the_spellings_of_older_templates(template):
+    read = template(
+        "cells|cells|root|x|boundary",
+        "alive|alive-|cells|y|cytokine|tol=5e-2, strict=FALSE|||standardize_flowset",
+        "low|-|alive|z|mindensity|neg=1, pos=1|||warpSet|stains = c('x', 'y')",
+        "low!alive|low&!alive|cells||boolGate|low&!alive",
+    )
+    assert [rule.signs for rule in read.rules] == ["+", "-", "-", "+"]
+    assert (read.rules[1].method.kind, read.rules[1].method.standardize) == ("tail", True)
+    assert "row 4: warpSet is not applied" in read.warnings[0].facts["text"]
+    assert Template.model_validate_json(read.model_dump_json()).rules == read.rules
 
 
 def test_rows_may_come_in_any_order_and_name_several_parents(template):
@@ -133,6 +193,7 @@ def test_quadrant_rows_share_their_cuts(template):
         ("TRUE|４", (True, ())),
         ("TRUE|NA", (True, ())),
         ("NA|patient", (False, ())),
+        ("NA|patient|standardize_flowset", (False, ())),
     ],
 )
 def test_pooling(template, pooling, expected):

@@ -22,7 +22,10 @@ from cytotopics.populations import Populations
 
 
 class GatedSample(Frozen):
-    """`inside` flags the cells of the population that goes on, and `members` each gate's."""
+    """`inside` flags the cells of the population that goes on, and `members` each gate's.
+
+    The counts of the gates in `uncounted`, and the shares of those in `unshared`, are unknown.
+    """
 
     inside: Mask
     members: dict[str, Mask]
@@ -30,6 +33,8 @@ class GatedSample(Frozen):
     counts: dict[str, int]
     views: tuple[GateView, ...]
     warnings: tuple[str, ...]
+    uncounted: tuple[str, ...] = ()
+    unshared: tuple[str, ...] = ()
 
 
 def gated_sample(
@@ -39,6 +44,7 @@ def gated_sample(
     masks = list(map(tree.apply, chunks))
     members = {gate: np.concatenate([each[gate] for each in masks]) for gate in masks[0]}
     counts = {gate: int(np.count_nonzero(mask)) for gate, mask in members.items()}
+    uncounted, unshared = map(sorted, tree.unknown(population))
     return GatedSample(
         inside=members[population],
         members=members,
@@ -46,6 +52,8 @@ def gated_sample(
         counts=counts,
         views=view_gates(tree, some),
         warnings=tree.warnings,
+        uncounted=tuple(uncounted),
+        unshared=tuple(unshared),
     )
 
 
@@ -73,7 +81,11 @@ def write_gate_tables(
     )
     percent = gates.percent_of_parent(pd.Series({n: each.n_cells for n, each in samples.items()}))
     table.insert(3, "percent_of_parent", [percent.at[row[:2]] for row in rows])
-    outliers = flag_outliers(table := table.astype({"cut": float}))
+    table = table.astype({"cut": float})
+    table.loc[[g in gated[s].unshared for s, g, *_ in rows], ["percent_of_parent", "cut"]] = np.nan
+    outliers = flag_outliers(table)
+    if any(uncounted := [gate in gated[name].uncounted for name, gate, *_ in rows]):
+        table["count"] = table["count"].astype("Int64").mask(uncounted)
     reasons = outliers["reason"].reindex(table.index, fill_value="")
     bench.out.table("gates", table.assign(outlier=reasons))
     bench.out.detail("gated", pd.DataFrame(members, columns=["sample", "gate", "kept"]))

@@ -1,6 +1,7 @@
 """One sample's gates, ready to be applied to its events."""
 
 from collections.abc import Mapping
+from typing import cast
 
 import numpy as np
 from pydantic import Field
@@ -42,10 +43,14 @@ class Gate(Frozen):
 
 
 class GateTree(Frozen):
-    """Gates, each after those it depends on, and what the user should know about them."""
+    """Gates, each after those it depends on, and what the user should know about them.
+
+    Nothing in the events says where the `unfounded` gates belong. They only let cells through.
+    """
 
     gates: tuple[Gate, ...]
     warnings: tuple[str, ...] = Field(default=(), exclude=True)  # they can name a file
+    unfounded: tuple[str, ...] = Field(default=(), exclude=True)
 
     @property
     def channels(self) -> tuple[str, ...]:
@@ -59,6 +64,24 @@ class GateTree(Frozen):
     @property
     def cuts(self) -> dict[str, float | None]:
         return {gate.name: gate.cut for gate in self.gates}
+
+    def unknown(self, population: str) -> tuple[set[str], set[str]]:
+        """The gates whose count is unknown, and those whose share of their parent is.
+
+        The cells on their way to `population` are counted, whatever let them through.
+        """
+        on_way, name = set(), cast(str | None, population)
+        while name:
+            on_way.add(name)
+            name = self.parents[name]
+        counts, shares = set[str](), set(self.unfounded)
+        for gate in self.gates:
+            terms = gate.shape.gates if isinstance(gate.shape, Boolean) else ()
+            if gate.parent in counts or shares.intersection(terms):
+                shares.add(gate.name)
+            if gate.name in shares - on_way:
+                counts.add(gate.name)
+        return counts, shares
 
     def apply(self, chunk: Values) -> dict[str, Flags]:
         """By gate, which rows of `chunk` (events, `channels`) are in it and all its ancestors."""

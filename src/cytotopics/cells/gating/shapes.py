@@ -120,27 +120,53 @@ class Polygon(Frozen):
         return np.array(self.vertices)
 
 
+class Outline(Frozen):
+    """A polygon in the values' own units. The outline counts as inside."""
+
+    kind: Literal["outline"] = "outline"
+    vertices: tuple[Point, ...]
+
+    def contains(self, columns: Sequence[Values]) -> Flags:
+        x, y = (values.astype(np.float64) for values in columns)
+        return _in_polygon(x, y, np.array(self.vertices))
+
+    def outline(self, x: Point, y: Point) -> Values:
+        return np.array(self.vertices)
+
+
 class Boolean(Frozen):
-    """The events in all, any or none of other gates."""
+    """The events in all, any or none of other gates, or in a formula of them.
+
+    A formula is worked from the left. Each gate has one of `joins`: `&`, `|`, `&!` or `|!`.
+    """
 
     kind: Literal["boolean"] = "boolean"
-    operation: Literal["and", "or", "not"]
+    operation: Literal["and", "or", "not", "formula"]
     gates: tuple[str, ...]
+    joins: tuple[str, ...] = ()
 
     def combine(self, masks: Sequence[Flags]) -> Flags:
+        if self.operation == "formula":
+            inside = np.ones_like(masks[0])
+            for join, mask in zip(self.joins, masks, strict=True):
+                term = ~mask if "!" in join else mask
+                inside = inside | term if "|" in join else inside & term
+            return inside
         if self.operation == "and":
             return np.logical_and.reduce(masks)
         in_any: Flags = np.logical_or.reduce(masks)
         return in_any if self.operation == "or" else ~in_any
 
 
-Region = Annotated[Box | Band | Ellipse | Polygon, Field(discriminator="kind")]
-Shape = Annotated[Box | Band | Ceiling | Ellipse | Polygon | Boolean, Field(discriminator="kind")]
+Region = Annotated[Box | Band | Ellipse | Polygon | Outline, Field(discriminator="kind")]
+Shape = Annotated[
+    Box | Band | Ceiling | Ellipse | Polygon | Outline | Boolean, Field(discriminator="kind")
+]
 
 
 @kernel()
 def _in_polygon(xs: Values, ys: Values, corners: Values) -> Flags:
-    """The even-odd rule. Coordinates are whole numbers, so the test for an edge is exact."""
+    """The even-odd rule. On whole numbers, the test for an edge is exact."""
     inside = np.empty(len(xs), np.bool_)
     for event in range(len(xs)):
         x, y, odd = xs[event], ys[event], False

@@ -1,7 +1,9 @@
 """The step that places each sample's gates, and keeps the cells of one of them."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -12,6 +14,8 @@ from cytotopics.cells.gating.gate_paths import GateIndex, GatePath
 from cytotopics.cells.gating.gate_tables import GatedSample, gated_sample, write_gate_tables
 from cytotopics.cells.gating.gate_tree import Gate
 from cytotopics.cells.gating.opencyto import placing
+from cytotopics.cells.gating.opencyto.controls import ControlTubes, find_controls
+from cytotopics.cells.gating.opencyto.r_values import as_stored, unchosen_scales
 from cytotopics.cells.gating.opencyto.rescaling import Rescaling
 from cytotopics.cells.gating.opencyto.template import Template
 from cytotopics.cells.gating.opencyto.template_table import read_template
@@ -26,11 +30,12 @@ from cytotopics.notices import remark
 from cytotopics.store.stored import Stored
 from cytotopics.study.settings import PreprocessSettings
 from cytotopics.tables.values import fold
-from cytotopics.wording.words import quoted
+from cytotopics.wording.words import quoted, series
 
 GUIDE_EVENTS = 300_000
 GUIDE_EVENTS_PER_SAMPLE = (500, 50_000)
 GATE_FIT_EVENTS = 200_000
+CONTROL_DRAWS = 10  # a cut far out in a tail needs this many times the events of a guide's draw
 
 
 class ApplyGates(Step):
@@ -46,6 +51,7 @@ class ApplyGates(Step):
     own_gates: Mapping[str, DrawnGates] = this_run({})  # and each sample's
     scales: Mapping[str, Rescaling] = this_run({})  # by fitted channel; `guide` is on the fitted
     groups: pd.DataFrame = this_run()  # the sample table's columns by which a template pools
+    controls: ControlTubes = this_run(ControlTubes())
 
     @classmethod
     def choose(cls, intake: Intake) -> Self:
@@ -56,13 +62,15 @@ class ApplyGates(Step):
             return step.but(population=population, drawn=common_gates(intake.drawn))
         if not given.gating:
             return step
-        template = read_template(given.gating)
-        intake.notices += template.warnings
+        template = read_template(given.gating, given.population)
         gate = _gate_asked(intake, (rule.path for rule in template.rules))
         with intake.problems.catch(str(given.gating)):
             step = step.but(population=template.population(gate))
         with intake.problems.catch(), located(given.gating):
-            template = template.bind(intake.panel.find)
+            template = template.bind(
+                intake.panel.find, gate and step.population, unchosen_scales(intake)
+            )
+        intake.notices += template.warnings
         return step.but(template=template)
 
     def settings(self, given: PreprocessSettings) -> Iterable[str]:
@@ -73,6 +81,9 @@ class ApplyGates(Step):
             return [axis.channel for axis in self.drawn.axes.values()]
         return self.template.channels if self.template else ()
 
+    def reads(self) -> Iterable[Path]:
+        return [tube.file.path for tube in self.controls.files.values()]
+
     def admit(self, intake: Intake) -> Self:
         if self.template:
             fitted = next((each.transforms for each in intake.samples.values()), {})
@@ -81,7 +92,12 @@ class ApplyGates(Step):
                 for channel, typed in intake.typed.items()
                 if channel in fitted and channel in self.template.channels
             }
-            return self.but(groups=_groups(self.template, intake), scales=scales)
+            return self.but(
+                template=self.template.as_first() if self.fitted_with == 1 else self.template,
+                groups=_groups(self.template, intake),
+                scales=scales,
+                controls=find_controls(self.template, intake),
+            )
         if self.population is None:
             return self
         if intake.settings.workspace:
@@ -98,8 +114,17 @@ class ApplyGates(Step):
     def fit(self, samples: Samples, bench: Bench) -> Self:
         if self.template is None:
             return self
-        samples = {name: each.on(self.template.channels) for name, each in samples.items()}
-        return self.but(guide=bench.once(placing.Guide, _fit_guide, self, samples))
+        guide = bench.once(placing.Guide, _fit_guide, self, self.as_gated(samples))
+        return self.but(guide=guide, template=self.template.anonymous())
+
+    def as_gated(self, samples: Samples) -> Samples:
+        """With the values that the template's numbers speak of."""
+        assert self.template is not None
+        undo = {} if self.fitted_with == 1 else {"as stored": as_stored}
+        return {
+            name: replace(each.on(self.template.channels), adjustments={**each.adjustments, **undo})
+            for name, each in samples.items()
+        }
 
     def apply(self, samples: Samples, bench: Bench) -> Samples:
         source = (self.template and "template") or (self.population and "workspace")
@@ -107,7 +132,7 @@ class ApplyGates(Step):
         if self.population is None:
             return samples
         if self.template and self.guide:
-            placed = {name: each.on(self.template.channels) for name, each in samples.items()}
+            placed = self.as_gated(samples)
             shared = bench.once(placing.GroupGates, _fit_groups, self, placed)
             rules = self.template, self.scales, self.guide, self.population, self.seed
             calls = {
@@ -144,6 +169,10 @@ class ApplyGates(Step):
             if results.record["summary"]["preprocess"]["gating"] == "template"
             else f"Cells were selected with the gates of a FlowJo workspace ({path})."
         )
+        if self.template and (
+            named := [rule.name for rule in self.template.rules if rule.controls]
+        ):
+            yield f"Control tubes gave the cuts of {series(map(quoted, named))}."
 
 
 def _gate_asked(intake: Intake, paths: Iterable[GatePath]) -> str | None:
@@ -176,24 +205,37 @@ def _groups(template: Template, intake: Intake) -> pd.DataFrame:
     return pd.DataFrame(found, metadata.index, list(template.group_columns))
 
 
-def _draws(bench: Bench, step: ApplyGates, samples: Samples) -> dict[str, pd.DataFrame]:
+def _draws(
+    bench: Bench, step: ApplyGates, samples: Samples
+) -> tuple[dict[str, pd.DataFrame], placing.ControlDraws]:
     """As many events as at training, so that a group that is projected gets the same gates."""
     fewest, most = GUIDE_EVENTS_PER_SAMPLE
     share = GUIDE_EVENTS // (step.guide.samples if step.guide else len(samples))
-    return bench.draws("drawing events", samples, min(max(share, fewest), most), step.seed, "guide")
+    size, asked = min(max(share, fewest), most), step.controls.of_gate
+    tubes = {**samples, **step.as_gated(step.controls.files)}
+    of_gate = {gate: [name for name in names if name in tubes] for gate, names in asked.items()}
+    named = {name: tubes[name] for names in of_gate.values() for name in names}
+    larger = min(CONTROL_DRAWS * size, GATE_FIT_EVENTS)
+    controls = bench.draws("drawing controls", named, larger, step.seed, "gates") if named else {}
+    draws = bench.draws("drawing events", samples, size, step.seed, "guide")
+    return draws, placing.ControlDraws(controls, of_gate)
 
 
 def _fit_guide(bench: Bench, step: ApplyGates, samples: Samples) -> placing.Guide:
     assert step.template is not None
-    draws = _draws(bench, step, samples)
+    draws, controls = _draws(bench, step, samples)
     with bench.work.step("fitting gates"):
-        return placing.fit_guide(step.template.on(step.scales), draws, step.groups, step.seed)
+        template = step.template.on(step.scales)
+        return placing.fit_guide(template, draws, step.groups, step.seed, controls)
 
 
 def _fit_groups(bench: Bench, step: ApplyGates, samples: Samples) -> placing.GroupGates:
     assert step.template is not None and step.guide is not None
-    draws = _draws(bench, step, samples) if step.template.group_columns else {}
-    return placing.fit_groups(step.template.on(step.scales), step.guide, draws, step.groups)
+    if not step.template.group_columns:
+        return placing.GroupGates(regions={})
+    draws, controls = _draws(bench, step, samples)
+    template = step.template.on(step.scales)
+    return placing.fit_groups(template, step.guide, draws, step.groups, controls)
 
 
 def _by_template(

@@ -56,7 +56,9 @@ def _draw(
     plots: Mapping[str, GatePlot], rows: pd.DataFrame, flagged: Collection[str], sheet: Sheet
 ) -> None:
     notes = [
-        [_kept(rows.loc[sample]) + ", flagged" * (sample in flagged), _keeps(x), *x.piles]
+        [_kept(rows.loc[sample]) + ", flagged" * (sample in flagged)]
+        + [_keeps(x)] * pd.notna(rows.at[sample, "count"])
+        + list(x.piles)
         for sample, x in plots.items()
     ]
     names = [axis.units.name for axis in next(iter(plots.values())).axes]

@@ -20,6 +20,7 @@ CLEAR_RISE = 4.0
 SLIGHT_RISE = 1.0
 FAIR_SHARE = 0.01
 FEWEST_IN_PEAK = 10
+REACHES_FLOOR = 0.01  # of the tallest peak's height
 
 
 def spread(values: Values) -> float:
@@ -27,6 +28,19 @@ def spread(values: Values) -> float:
     deviation = float(values.std(ddof=1))
     low, high = np.quantile(values, [0.25, 0.75])
     return min(deviation, float(high - low) / 1.34) or deviation
+
+
+def above_floor(values: Values) -> Values:
+    """Without the pile at the floor of a log scale, which is the lowest peak's cut-off flank.
+
+    A pile that stands apart, as the zeros of a clean mass channel do, is a population, and stays.
+    """
+    rest = values[values > values.min()]
+    if min(len(values) - len(rest), len(rest)) < FEWEST_IN_PEAK or not np.ptp(rest):
+        return values
+    density = Density.of(rest, 1)
+    at_floor = np.interp(values.min(), density.grid, density.height)
+    return rest if at_floor >= REACHES_FLOOR * density.height.max() else values
 
 
 def binned(values: Values, grid: Values) -> Values:

@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from itertools import cycle
 from typing import Annotated, Any, ClassVar, Literal, Self
 
+import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from cytotopics.cells.gating.opencyto.rescaling import Rescaling
 from cytotopics.frozen import Frozen
 
 MAX_COMPONENTS = 20
+MAX_CORNERS = 2000
+CURVED_CORNERS = 256
 
 
 def _as_vector(value: Any) -> Any:
@@ -26,13 +29,17 @@ Count = Annotated[int, Field(ge=1, le=MAX_COMPONENTS)]
 
 
 class FittedMethod(Frozen):
-    """`min` and `max`, one per dimension, limit the events that a gate is fitted to."""
+    """`min` and `max`, one per dimension, limit the events that a gate is fitted to.
+
+    A model that was fitted with the step's first version has its gates placed `as_first`.
+    """
 
     dimensions: ClassVar[tuple[int, ...]] = (1,)
     positions: ClassVar[tuple[str, ...]] = ()  # the other arguments that are places on the scale
     min: Vector | None = None
     max: Vector | None = None
     rescaling: Rescaling | None = Field(None, exclude=True)  # of the first dimension, once `on` it
+    as_first: bool = Field(False, exclude=True)
 
     def on(self, scales: Sequence[Rescaling | None]) -> Self:
         """With its numbers moved from the scales they were typed on to the fitted ones."""
@@ -61,11 +68,41 @@ class Boundary(FittedMethod):
     kind: Literal["boundary"] = "boundary"
 
 
+class Drawn(FittedMethod):
+    """A fixed polygon."""
+
+    dimensions = (2,)
+    kind: Literal["drawn"] = "drawn"
+    x: tuple[Finite, ...]
+    y: tuple[Finite, ...]
+
+    def on(self, scales: Sequence[Rescaling | None]) -> Self:
+        """An edge that is straight on the typed scales is a curve on the fitted ones."""
+        if all(scale is None or scale.typed == scale.fitted for scale in scales):
+            return self
+        corners, moved = len(self.x), {}
+        along = np.linspace(0, corners, corners * -(-CURVED_CORNERS // corners), endpoint=False)
+        for name, scale in zip("xy", scales, strict=True):
+            places = np.interp(along, range(corners), getattr(self, name), period=corners)
+            moved[name] = tuple((scale.to_fitted(places) if scale else places).tolist())
+        return self.model_copy(update=moved)
+
+    @model_validator(mode="after")
+    def _check_corners(self) -> Self:
+        if not 3 <= len(self.x) == len(self.y) <= MAX_CORNERS:
+            raise ValueError(f"x and y need a number each for 3 to {MAX_CORNERS:,} corners")
+        return self
+
+
 class MinDensity(FittedMethod):
+    """With `shoulders` it is mindensity2."""
+
     positions = ("gate_range",)
     kind: Literal["mindensity"] = "mindensity"
     gate_range: Range | None = None
     adjust: Adjust = 2
+    num_peaks: Count | None = None
+    shoulders: bool = False
 
 
 class Quantile(FittedMethod):
@@ -83,6 +120,10 @@ class Tail(FittedMethod):
     num_peaks: Count = 1
     ref_peak: Count = 1
     standardize: bool = False
+
+    @property
+    def direction(self) -> int:
+        return 1 if self.side == "right" else -1
 
 
 class Singlet(FittedMethod):
@@ -124,7 +165,7 @@ class MixtureCut(FittedMethod):
 
 
 class MixtureEllipse(FittedMethod):
-    """flowClust on two channels: an ellipse around one component."""
+    """flowClust on two channels: an ellipse around one component, or a corner beyond it."""
 
     dimensions = (2,)
     positions = ("target",)
@@ -132,6 +173,9 @@ class MixtureEllipse(FittedMethod):
     K: Count = 2
     target: tuple[Finite, Finite] | None = None
     quantile: Level = 0.9
+    transitional: bool = False
+    translation: float = Field(0.25, ge=-100, le=100)
+    transitional_angle: float | None = Field(None, ge=0, le=6.2832)
 
 
 class Reference(Frozen):
@@ -141,5 +185,13 @@ class Reference(Frozen):
     gates: tuple[str, ...]
 
 
-Fitted = Boundary | MinDensity | Quantile | Tail | Singlet | MixtureCut | MixtureEllipse
-Method = Annotated[Fitted | Reference, Field(discriminator="kind")]
+class Formula(Frozen):
+    """boolGate: the gates named, each with its join as in `shapes.Boolean`."""
+
+    kind: Literal["formula"] = "formula"
+    gates: tuple[str, ...]
+    joins: tuple[str, ...]
+
+
+Fitted = Boundary | Drawn | MinDensity | Quantile | Tail | Singlet | MixtureCut | MixtureEllipse
+Method = Annotated[Fitted | Reference | Formula, Field(discriminator="kind")]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
 from cytotopics.cells.gating.gate_paths import MAX_GATE_DEPTH, GateIndex, GatePath, short_names
-from cytotopics.cells.gating.opencyto.gate_methods import Boundary, Reference
+from cytotopics.cells.gating.opencyto.gate_methods import Boundary, Formula, Method, Reference
 from cytotopics.cells.gating.opencyto.rows import RowGate
 from cytotopics.cells.gating.opencyto.template import Rule
 from cytotopics.errors import InputError, listing, suggestion
@@ -40,6 +40,21 @@ class Hierarchy:
                     self.refuse(draft.row, [draft.alias], error)
         self._explain_waiting()
 
+    def surely_has(self, population: str, lost: Iterable[tuple[str, str]]) -> bool:
+        """Whether the gate is in the tree, and no gate that is `lost` may be meant instead.
+
+        Those are given by parent and alias. One may also be the twin of a gate that it needs.
+        """
+        found = self._index.matching(population)
+        needed, asked = list(found), population.casefold()
+        for path in needed:  # which grows
+            needed += {path[:-1], *self._sources[path]} - {(), *needed}
+        for parent, alias in lost:
+            above = [()] if _is_root(parent) else self._index.matching(parent)
+            if alias.casefold() == asked or any((*path, alias) in needed for path in above):
+                return False
+        return len(found) == 1
+
     def rules(self) -> tuple[Rule, ...]:
         names = short_names(self._placed)
         return tuple(
@@ -48,13 +63,14 @@ class Hierarchy:
                 path=path,
                 parent=names.get(path[:-1]),
                 dims=draft.dims,
-                method=draft.method
-                or Reference(gates=tuple(names[s] for s in self._sources[path])),
+                method=_method(draft, tuple(names[source] for source in self._sources[path])),
                 signs=draft.signs,
                 wanted=draft.wanted,
                 helper=draft.helper,
                 pooled=draft.pooled,
                 group_by=draft.group_by,
+                controls=draft.controls,
+                drawn_in_r=draft.drawn_in_r,
             )
             for path, draft in self._placed.items()
         )
@@ -67,7 +83,8 @@ class Hierarchy:
         if parent is None or len(sources) < len(wanted):
             self.waiting.append(draft)
             return
-        _check_sources(draft, [self._origin(source) for source in sources])
+        if not draft.joins:
+            _check_sources(draft, [self._origin(source) for source in sources])
         path = (*parent, draft.alias)
         if len(path) > MAX_GATE_DEPTH:
             raise InputError(f"gates are nested over {MAX_GATE_DEPTH} deep. Remove some.")
@@ -88,7 +105,7 @@ class Hierarchy:
 
     def _origin(self, path: GatePath) -> RowGate:
         """The gate that a chain of copies starts from."""
-        while len(self._sources[path]) == 1:
+        while len(self._sources[path]) == 1 and not self._placed[path].joins:
             path = self._sources[path][0]
         return self._placed[path]
 
@@ -111,6 +128,12 @@ class Hierarchy:
             text = f"a cycle runs through {listing(cycle)}. Give one of them another parent."
             self.faults.add((min(rows[alias] for alias in cycle), text))
             needs = {alias: wanted for alias, wanted in needs.items() if alias not in cycle}
+
+
+def _method(draft: RowGate, sources: tuple[str, ...]) -> Method:
+    if draft.joins:
+        return Formula(gates=sources, joins=draft.joins)
+    return draft.method or Reference(gates=sources)
 
 
 def _is_root(reference: str) -> bool:
@@ -138,6 +161,8 @@ def _merged(draft: RowGate, twin: RowGate) -> RowGate:
 
 def _check_sources(draft: RowGate, sources: list[RowGate]) -> None:
     for source in sources:
+        if source.joins:
+            raise InputError(f"refGate cannot reuse the formula '{source.alias}'. Use boolGate.")
         is_cut = len(source.dims) == 1 and not isinstance(source.method, Boundary)
         if len(sources) == 2 and not is_cut:
             raise InputError(

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import stdtr
 
 from cytotopics.cells.gating.opencyto.gate_methods import MixtureCut, MixtureEllipse
-from cytotopics.cells.gating.shapes import Ellipse, Values
+from cytotopics.cells.gating.shapes import Ellipse, Outline, Values
 from cytotopics.frozen import Float64, Frozen
 
 FREEDOM = 4
@@ -15,6 +15,7 @@ STARTS = 5
 # The cohort's components count for this many events in a sample's fit, so that a component which
 # the sample lacks stays where the cohort has it.
 PRIOR_EVENTS = 10
+NO_END = 1000  # standard deviations of the widest component
 
 
 class Mixture(Frozen):
@@ -85,6 +86,30 @@ def mixture_ellipse(mixture: Mixture, component: int, quantile: float) -> Ellips
     distance = FREEDOM * ((1 - quantile) ** (-2 / FREEDOM) - 1)
     covariance = mixture.scales[component] * distance
     return Ellipse(centre=mixture.centres[component].tolist(), covariance=covariance.tolist())
+
+
+def transitional_corner(mixture: Mixture, component: int, method: MixtureEllipse) -> Outline:
+    """The corner of the plot that lies beyond a chord of the component's normal contour.
+
+    The chord is square to `transitional_angle`, or else to the component's rising axis, and lies
+    `translation` of a half axis along it. From its ends the gate runs straight out, without end.
+    """
+    variances, axes = np.linalg.eigh(mixture.scales[component])
+    across, along = np.sqrt(variances * -2 * np.log1p(-method.quantile))
+    angle = method.transitional_angle
+    if angle is None:
+        angle = np.arctan2(axes[1, 1], axes[0, 1]) % np.pi
+        if angle > np.pi / 2:
+            angle, across, along = angle - np.pi / 2, along, across
+    quadrant = min(max(np.ceil(angle / (np.pi / 2)) - 1, 0), 3)
+    outward = np.array([1 if quadrant in (0, 3) else -1, 1 if quadrant < 2 else -1])
+    forward, left = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+    middle = mixture.centres[component] + method.translation * along * forward
+    first, last = middle + across * left, middle - across * left
+    if quadrant % 2:
+        first, last = last, first
+    x, y = middle + outward * NO_END * np.sqrt(mixture.scales.max())
+    return Outline(vertices=np.array([first, (first[0], y), (x, y), (x, last[1]), last]).tolist())
 
 
 def mixture_cut(mixture: Mixture, method: MixtureCut) -> float:

@@ -1,16 +1,22 @@
 """From a template to each sample's gates: fit a guide to the cohort, then place them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from cytotopics.cells.arrays import Flags
 from cytotopics.cells.gating.gate_tree import Gate, GateTree
-from cytotopics.cells.gating.opencyto.gate_methods import Reference
-from cytotopics.cells.gating.opencyto.one_gate import GateGuide, fit_gate, guide_gate
+from cytotopics.cells.gating.opencyto.gate_methods import FittedMethod, Formula, Reference
+from cytotopics.cells.gating.opencyto.one_gate import (
+    GateGuide,
+    fit_gate,
+    group_gate,
+    guide_gate,
+)
 from cytotopics.cells.gating.opencyto.template import Rule, Template
-from cytotopics.cells.gating.shapes import Box, Region, Shape, Values
+from cytotopics.cells.gating.shapes import Boolean, Box, Region, Shape, Values
 from cytotopics.frozen import Frozen
 from cytotopics.seeds import rng_for
 
@@ -36,8 +42,20 @@ class GroupGates(Frozen):
         return {name: region for name, region in found.items() if region is not None}
 
 
+@dataclass(frozen=True)
+class ControlDraws:
+    """Large `draws` of the control tubes, by name, and the names of each gate's controls."""
+
+    draws: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    of_gate: Mapping[str, Collection[str]] = field(default_factory=dict)
+
+
 def fit_guide(
-    template: Template, draws: Mapping[str, pd.DataFrame], groups: pd.DataFrame, seed: int
+    template: Template,
+    draws: Mapping[str, pd.DataFrame],
+    groups: pd.DataFrame,
+    seed: int,
+    controls: ControlDraws | None = None,
 ) -> Guide:
     """Learn from the whole cohort where each gate belongs.
 
@@ -51,22 +69,25 @@ def fit_guide(
     groups
         The template's `group_columns`, indexed by sample.
     """
-    cohort = {sample: _Gating(template, draws[sample]) for sample in sorted(draws)}
-    guides: dict[str, GateGuide] = {}
+    cohort, guides = _Cohort(template, draws, groups, controls), dict[str, GateGuide]()
     for rule in template.rules:
-        if not isinstance(rule.method, Reference):
-            parents = [gating.parent_events(rule) for gating in cohort.values()]
+        if isinstance(rule.method, FittedMethod):
+            parents = [gating.parent_events(rule) for gating in cohort.evidence(rule).values()]
             guides[rule.name] = guide_gate(rule, parents, rng_for(seed, "gate", rule.name))
-        _place_in_cohort(rule, Guide(gates=guides, samples=len(cohort)), cohort, groups)
-    return Guide(gates=guides, samples=len(cohort))
+        cohort.place(rule, Guide(gates=guides, samples=len(draws)))
+    return Guide(gates=guides, samples=len(draws))
 
 
 def fit_groups(
-    template: Template, guide: Guide, draws: Mapping[str, pd.DataFrame], groups: pd.DataFrame
+    template: Template,
+    guide: Guide,
+    draws: Mapping[str, pd.DataFrame],
+    groups: pd.DataFrame,
+    controls: ControlDraws | None = None,
 ) -> GroupGates:
     """Fit the gates that `groupBy` pools, one for each group. Arguments are as in `fit_guide`."""
-    cohort = {sample: _Gating(template, draws[sample]) for sample in sorted(draws)}
-    regions = {rule.name: _place_in_cohort(rule, guide, cohort, groups) for rule in template.rules}
+    cohort = _Cohort(template, draws, groups, controls)
+    regions = {rule.name: cohort.place(rule, guide) for rule in template.rules}
     return GroupGates(regions={name: found for name, found in regions.items() if found})
 
 
@@ -88,7 +109,11 @@ def place_gates(
     gating = _Gating(template, events)
     for rule in template.rules:
         gating.place(rule, guide, (group_gates or {}).get(rule.name))
-    return GateTree(gates=tuple(gating.gates.values()), warnings=tuple(gating.warnings))
+    return GateTree(
+        gates=tuple(gating.gates.values()),
+        warnings=tuple(gating.warnings),
+        unfounded=tuple(gating.unfounded),
+    )
 
 
 class _Gating:
@@ -99,19 +124,25 @@ class _Gating:
         self.gates: dict[str, Gate] = {}
         self.masks: dict[str, Flags] = {}
         self.warnings: list[str] = []
+        self.unfounded: list[str] = []
 
     def parent_events(self, rule: Rule) -> Values:
         rows = slice(None) if rule.parent is None else self.masks[rule.parent]
         return np.column_stack([self.columns[dim][rows] for dim in rule.dims]).astype(np.float64)
 
     def place(self, rule: Rule, guide: Guide, pooled: Region | None) -> None:
-        if isinstance(rule.method, Reference):
-            gate, note = _reuse(rule, [self.gates[name] for name in rule.method.gates]), ""
+        note, founded = "", True
+        if isinstance(rule.method, Formula):
+            formula = Boolean(operation="formula", gates=rule.method.gates, joins=rule.method.joins)
+            gate = _gate(rule, (), formula, True)
+        elif isinstance(rule.method, Reference):
+            gate = _reuse(rule, [self.gates[name] for name in rule.method.gates])
+            founded = set(rule.method.gates).isdisjoint(self.unfounded)
         else:
             advice = guide.gates[rule.name]
             if rule.pooled and not rule.group_by and guide.samples > 1:
                 pooled = advice.region
-            region, note = fit_gate(rule, advice, self.parent_events(rule), pooled)
+            region, note, founded = fit_gate(rule, advice, self.parent_events(rule), pooled)
             gate = _gate(rule, rule.dims, region, rule.signs == "+")
         self.gates[rule.name] = gate
         self.masks[rule.name] = gate.select(self.columns, self.masks)
@@ -119,26 +150,45 @@ class _Gating:
             note = f"its parent '{rule.parent}' is empty, and so is the gate"
         if note:
             self.warnings.append(f"Gate '{rule.name}': {note}.")
+        if not founded:
+            self.unfounded.append(rule.name)
 
 
-def _place_in_cohort(
-    rule: Rule, guide: Guide, cohort: Mapping[str, _Gating], groups: pd.DataFrame
-) -> dict[str, Region]:
-    """Take every draw through one rule, and return the gates that groups share."""
-    members: dict[str, list[_Gating]] = {}
-    for sample, gating in cohort.items():
-        group = _group(rule, groups.loc[sample].to_dict()) if rule.group_by else ""
-        members.setdefault(group, []).append(gating)
-    shared: dict[str, Region] = {}
-    for group, gatings in members.items():
-        if group and len(gatings) > 1:
-            pool = np.concatenate([gating.parent_events(rule) for gating in gatings])
-            region, fallback = fit_gate(rule, guide.gates[rule.name], pool)
-            if not fallback:
-                shared[group] = region
-        for gating in gatings:
-            gating.place(rule, guide, shared.get(group))
-    return shared
+class _Cohort:
+    """The draws of all samples and controls, part of the way through a template."""
+
+    def __init__(
+        self,
+        template: Template,
+        draws: Mapping[str, pd.DataFrame],
+        groups: pd.DataFrame,
+        controls: ControlDraws | None,
+    ) -> None:
+        controls = controls or ControlDraws()
+        self.samples = {name: _Gating(template, draws[name]) for name in sorted(draws)}
+        self.controls = {name: _Gating(template, each) for name, each in controls.draws.items()}
+        self.of_gate, self.values = controls.of_gate, groups.to_dict("index")
+
+    def evidence(self, rule: Rule) -> Mapping[str, _Gating]:
+        """The tubes that the rule's gate is fitted to."""
+        if not rule.controls:
+            return self.samples
+        return {name: self.controls[name] for name in sorted(self.of_gate.get(rule.name, ()))}
+
+    def place(self, rule: Rule, guide: Guide) -> dict[str, Region]:
+        """Take every draw through one rule, and return the gates that groups share."""
+        members: dict[str, list[_Gating]] = {}
+        for name, gating in self.evidence(rule).items():
+            members.setdefault(_group(rule, self.values.get(name, {})), []).append(gating)
+        shared: dict[str, Region] = {}
+        for group, gatings in members.items():
+            if group and (len(gatings) > 1 or rule.controls):
+                parents = [gating.parent_events(rule) for gating in gatings]
+                if region := group_gate(rule, guide.gates[rule.name], parents):
+                    shared[group] = region
+        for name, gating in (*self.samples.items(), *self.controls.items()):
+            gating.place(rule, guide, shared.get(_group(rule, self.values.get(name, {}))))
+        return shared
 
 
 def _group(rule: Rule, values: Mapping[str, object]) -> str:

@@ -5,8 +5,15 @@ from dataclasses import dataclass
 from statistics import median_low
 
 import numpy as np
+from scipy.signal import find_peaks
 
-from cytotopics.cells.gating.opencyto.density import FAIR_SHARE, Density, Valley, spread
+from cytotopics.cells.gating.opencyto.density import (
+    FAIR_SHARE,
+    Density,
+    Valley,
+    above_floor,
+    spread,
+)
 from cytotopics.cells.gating.opencyto.gate_methods import MinDensity
 from cytotopics.cells.gating.shapes import Values
 from cytotopics.frozen import Frozen
@@ -67,13 +74,18 @@ class ValleyFinder:
         return pooled
 
     def alone(self, values: Values) -> float | None:
-        """The lowest valley between the two tallest peaks, else the lowest; or the debris cut."""
+        """The lowest valley between the two tallest peaks, else the lowest; or the debris cut.
+
+        mindensity2 takes the lowest of all.
+        """
         density, valleys = self._valleys(values)
         if not valleys:
             return None
         if self.for_debris:
             return valleys[0].position
-        every = _past_floor(density.valleys(), values)
+        if self.method.shoulders:
+            return min(valleys, key=lambda valley: valley.height).position
+        every = self._past_floor(density.valleys(), values)
         peaks = np.unique([(valley.left_peak, valley.right_peak) for valley in every])
         left, right = np.sort(
             peaks[np.argsort(np.interp(peaks, density.grid, density.height))[-2:]]
@@ -124,6 +136,30 @@ class ValleyFinder:
                 return float(dip)
         return high if self.keeps == "-" else low
 
+    def places_peak(self, values: Values) -> bool:
+        """Whether anything says on which side of the cut a single peak belongs.
+
+        A `gate_range` does, if it is on the events' scale and the peak is outside it.
+        """
+        if self.method.as_first or self._end_of_negatives(values) is not None:
+            return True
+        low, high = self.method.gate_range or (-np.inf, np.inf)
+        density, span = Density.of(values, self.method.adjust), np.ptp(values)
+        in_sight = low < values.max() + span and high > values.min() - span
+        peak = density.grid[density.height.argmax()]
+        return bool(in_sight and high - low > density.bandwidth and not low < peak < high)
+
+    def shoulder(self, values: Values) -> float | None:
+        """mindensity2's cut without a valley: where the peak's upper flank bends most."""
+        density = Density.of(values, self.method.adjust)
+        low, high = self.method.gate_range or (-np.inf, np.inf)
+        bend, grid = np.gradient(np.gradient(density.height)), density.grid
+        bends = find_peaks(bend)[0]
+        bends = bends[(grid[bends] > low) & (grid[bends] < high)]
+        rest = Density.of(above_floor(values), self.method.adjust)
+        bends = bends[grid[bends] > rest.grid[rest.height.argmax()]]
+        return float(grid[bends[bend[bends].argmax()]]) if len(bends) else None
+
     def _end_of_negatives(self, values: Values) -> float | None:
         """If the main peak lies astride zero it is unstained, and ends as far above as below."""
         scale = self.method.rescaling
@@ -141,9 +177,11 @@ class ValleyFinder:
         low, high = self.method.gate_range or (-np.inf, np.inf)
         # Events off the top of the scale pile up in a peak that is no population.
         pile = values.max() - density.bandwidth if self.keeps == "+" else np.inf
+        found = density.valleys(DEBRIS_LEAST_PEAK * self.for_debris)
+        found = [] if self.method.num_peaks == 1 else found
         valleys = [
             valley
-            for valley in _past_floor(density.valleys(DEBRIS_LEAST_PEAK * self.for_debris), values)
+            for valley in self._past_floor(found, values)
             if low <= valley.position <= high and valley.right_peak < pile
         ]
         if self.for_debris:
@@ -153,15 +191,22 @@ class ValleyFinder:
             return density, [valley for valley in valleys if valley.share_below >= FAIR_SHARE]
         return density, valleys
 
-
-def _past_floor(valleys: list[Valley], values: Values) -> list[Valley]:
-    """Drop the valley between a log scale's pile at its floor and the rest of the negatives."""
-    if len(valleys) < 2:
-        return valleys
-    first, second = valleys[:2]
-    piled = np.mean(values == values.min()) >= first.share_below / 4
-    near = first.right_peak - first.left_peak < second.right_peak - second.left_peak
-    return valleys[1:] if piled and near else valleys
+    def _past_floor(self, valleys: list[Valley], values: Values) -> list[Valley]:
+        """Drop the valley between a log scale's pile at its floor and the rest of the negatives."""
+        if not valleys or np.mean(values == values.min()) < valleys[0].share_below / 4:
+            return valleys
+        first, *others = valleys
+        gaps = [valley.right_peak - valley.left_peak for valley in valleys]
+        if others and gaps[0] < gaps[1]:
+            return others
+        if (
+            self.method.as_first
+            or self.for_debris
+            or len(rest := above_floor(values)) == len(values)
+        ):
+            return valleys
+        without = Density.of(rest, self.method.adjust).valleys()
+        return valleys if without and without[0].position < first.right_peak else others
 
 
 def _follows_debris(valley: Valley, sizes: Values) -> bool:

@@ -99,7 +99,8 @@
         axis("Y", up?.name ?? "Events, % of peak", tall + 16, up?.ticks ?? [[0, "0"], [500, "50"], [1000, "100"]]),
       ],
     });
-    return tile(width, { ...about, picture, notes: [`Keeps ${gate.cut}.`, ...gate.piles.map((pile) => `${pile}.`)] });
+    const keeps = gate.count === null ? [] : [`Keeps ${gate.cut}.`];
+    return tile(width, { ...about, picture, notes: [...keeps, ...gate.piles.map((pile) => `${pile}.`)] });
   }
 
   // A plot along the acquisition, with the removed stretches shaded.
