@@ -59,7 +59,7 @@ def test_the_boxes_have_the_medians_of_the_table_of_tests(visit, request, study)
     page = request.getfixturevalue(study)
     tests = one_of_each(primary(page).dropna(subset=["p", "median_other"]))
     for row, drawn in shown(visit(page), tests):
-        points = drawn["rows"][drawn["rows"]["in the box"]]
+        points = drawn["rows"][drawn["rows"]["counted"]]
         value, factors = points.columns[-3], list(points.columns[1:-3])
         contrasts = row["effect"].facts["contrasts"]
         if any(each["shape"] == "measure" for each in contrasts):
@@ -191,4 +191,4 @@ def test_past_the_budget_the_weakest_features_go_and_no_finding(raw, monkeypatch
     kept = {(each["kind"], each["id"]) for each in explorer.data["features"]}
     found = [x.row for subject in findings.subjects(run) for x in subject.findings]
     assert {(row["kind"], row["feature"]) for row in found} < kept
-    assert f"the {len(run['specimen_values']) - len(kept)} features" in explorer.caption
+    assert f"small, {len(run['specimen_values']) - len(kept)} features" in explorer.caption

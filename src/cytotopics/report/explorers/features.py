@@ -16,7 +16,7 @@ from cytotopics.report.population_words import axis_name, is_median, measure_of
 from cytotopics.report.run_data import RunData
 from cytotopics.wording.words import counted, stated
 
-MOST_BYTES = 4_500_000  # compressed; 6 MB as base64
+MOST_BYTES = 4_400_000  # compressed; under 6 MB as base64
 MANY_VALUES = 500_000  # beyond which they get four significant figures, not six
 
 # What the kinds are called, and one of each.
@@ -65,13 +65,14 @@ def plan(run: RunData) -> Iterator[Explorer]:
     caption = (
         "Each point is a patient, at the value that was tested; point at it or tap it for who and "
         "how much. Thin lines join a patient's samples. A box spans the middle half of the "
-        "patients, with a bar at the median. The tests allow for any covariates and batches, and "
-        f"the plots do not. In the menus, ● marks a primary test that passes (q < {LEVEL})."
+        "patients, with a bar at the median. The plots are plain, while the tests allow for any "
+        "covariates and batches, and may measure a cluster against the typical one. In the menus, "
+        f"● marks a primary test that passes (q < {LEVEL})."
     )
     if left := len(every) - len(features):
         caption += (
-            f" To keep the page small, the {counted(left, 'feature')} with the largest p are only "
-            "in the tables. None of them is a finding above."
+            f" To keep the page small, {counted(left, 'feature')} are only in the tables: marker "
+            "levels go first, those with the largest p before the rest, and never a finding."
         )
     claims = (each.finding.row for subject in told for each in opening.claims(run, subject))
     first: Json = next((row[_PLACE].to_dict() for row in claims), {})
@@ -104,13 +105,13 @@ def _primary(run: RunData) -> pd.DataFrame:
 def _within_budget(
     run: RunData, every: pd.DataFrame, tests: pd.DataFrame, found: list[tuple[str, str]]
 ) -> list[Json]:
-    """Topics, ratios and the features `found`, and then by their least p as many others as fit."""
+    """Topics, ratios and the features `found`, and as many others as fit: marker levels last."""
     keys = pd.MultiIndex.from_frame(every[_KEY])
     needed = keys.isin(found) | ~every["kind"].isin([*POPULATION_KINDS, "cluster"]).to_numpy()
     least = tests.groupby(_KEY)["p"].min().reindex(keys).astype(float).fillna(2)
     digits = 4 if len(every) * len(run["specimens"]) > MANY_VALUES else 6
-    places, packer, size, kept = tests.groupby(_KEY).indices, zlib.compressobj(1), 0, {}
-    for place in np.lexsort((least, ~needed)):
+    places, packer, size, kept = tests.groupby(_KEY).indices, zlib.compressobj(), 0, {}
+    for place in np.lexsort((least, every["kind"] == "marker_level", ~needed)):
         if size > MOST_BYTES and not needed[place]:
             break
         rows = [tests.iloc[each] for each in places.get(keys[place], [])]

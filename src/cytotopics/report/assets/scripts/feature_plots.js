@@ -1,14 +1,14 @@
 // One feature under one view: patients by level, a scatter, or Kaplan–Meier curves.
 // `patients` has each specimen's patient. The rest is described in explorers/features.py.
 
-const figures3 = (value) => d3.format(Math.abs(value) >= 1000 ? ",.0f" : ".3~r")(value);
-
 const drawFeature = (() => {
   const FEWEST_FOR_A_BOX = 4;
   const LOW = "#777777";
   const LINE = 1.25 * LABEL_SIZE;
+  const rounded = (value) => d3.format(Math.abs(value) >= 1000 ? ",.0f" : ".3~r")(value);
   const tickText = d3.format(",~g");
   const isUsed = (hex, place) => !hex || (parseInt(hex[place >> 2], 16) & (8 >> place % 4)) > 0;
+  const levelName = (factor, level, width) => `${fitted(factor.name, 0.4 * width)}: ${factor.levels[level]}`;
   const widest = (texts) => d3.max(texts, (text) => textWidth(text)) ?? 0;
 
   // A point for each patient and cell of the layout: the mean of their specimens there, as the test
@@ -80,16 +80,16 @@ const drawFeature = (() => {
     const few = Math.min(1, 8 / Math.sqrt(points.length));
     const r = 1.6 + 1.9 * few;
     const z = (each) => (view.by?.apart && !view.x.values ? `${each.by} ${each.patient}` : each.patient);
-    const title = (each) => [each.patient, ...placeOf(each, view), `${feature.axis}: ${figures3(each.value)}`].join("\n");
+    const title = (each) => [each.patient, ...placeOf(each, view), `${feature.axis}: ${rounded(each.value)}`].join("\n");
     return [
       Plot.line(points, { x, y, z, stroke: "#888", strokeWidth: 0.8, strokeOpacity: 0.1 + 0.3 * few }),
       Plot.dot(points, { x, y, r, stroke: colour, strokeWidth: 1, fill: (each) => (each.counted ? colour(each) : "white"), opacity: 0.4 + 0.45 * few }),
-      Plot.tip(points, Plot.pointer({ x, y, title, fontSize: LABEL_SIZE, lineWidth: width / 2 / LABEL_SIZE })),
+      Plot.tip(points, Plot.pointer({ x, y, title, fontSize: LABEL_SIZE, lineWidth: (0.6 * width) / LABEL_SIZE })),
     ];
   }
 
   function placeOf(point, { x, by }) {
-    const along = x.name ? [`${x.name}: ${x.values ? figures3(point.x) : x.levels[point.x]}`] : [];
+    const along = x.name ? [`${x.name}: ${x.values ? rounded(point.x) : x.levels[point.x]}`] : [];
     return by ? [...along, `${by.name}: ${by.levels[point.by]}`] : along;
   }
 
@@ -154,11 +154,11 @@ const drawFeature = (() => {
     if (!points.length) return {};
     const axis = valueAxis(points.map((each) => each.value), feature.shape, log, height);
     const shown = d3.sort(new Set(points.map((each) => each.by)));
-    const [low, high] = d3.extent(points, (each) => each.value).map(figures3);
+    const [low, high] = d3.extent(points, (each) => each.value).map(rounded);
     const factors = [x, by].filter((each) => each?.name);
     return {
       plots: [(x.values ? scatter : byLevel)(points, given, axis)],
-      key: by ? shown.map((level) => [`${by.name}: ${by.levels[level]}`, by.colours[level]]) : [],
+      key: by ? shown.map((level) => [levelName(by, level, given.width), by.colours[level]]) : [],
       notes: [
         points.some((each) => each.specimens > 1) && "A point is the mean of a patient’s samples.",
         points.some((each) => !each.counted) && "Hollow: not in the test or the boxes.",
@@ -166,7 +166,7 @@ const drawFeature = (() => {
       alt: `A point for each of ${new Set(points.map((each) => each.patient)).size} patients` +
         `${factors.map((each) => ` by ${each.name}`).join(" and")}; ${feature.axis} runs from ${low} to ${high}.`,
       rows: () => [
-        ["patient", ...factors.map((each) => each.name), `${feature.title}: ${feature.axis}`, "samples averaged", "in the box"],
+        ["patient", ...factors.map((each) => each.name), `${feature.title}: ${feature.axis}`, "samples averaged", "counted"],
         ...points.map((each) => [
           each.patient,
           ...(x.name ? [x.values ? each.x : x.levels[each.x]] : []),
@@ -202,7 +202,7 @@ const drawFeature = (() => {
     const label = (text, place, fill) => Plot.text([text], row(place, { x: 0, dx: 2 - frame.marginLeft, textAnchor: "start", fill }));
     const step = { x: "time", curve: "step-after" };
     const title = ({ ended }) => ended.slice(0, 5).map((each) =>
-      `${each.patient}: ${each.event ? "event" : "last seen"} at ${figures3(each.time)}\n${feature.axis}: ${figures3(each.value)}`).join("\n");
+      `${each.patient}: ${each.event ? "event" : "last seen"} at ${rounded(each.time)}\n${feature.axis}: ${rounded(each.value)}`).join("\n");
     return plot({
       ...frame,
       marginTop: heading ? 24 : 10,
@@ -218,7 +218,7 @@ const drawFeature = (() => {
           label(name, place + 1, "#222"),
           Plot.text(ticks, row(place + 1, { x: (tick) => tick, text: (tick) => `${d3.sum(members, (each) => each.time >= tick)}`, className: "at-risk" })),
         ]),
-        Plot.tip(strata.flatMap(({ steps }) => steps.filter((each) => each.ended.length)), Plot.pointer({ x: "time", y: "survival", title, fontSize: LABEL_SIZE, lineWidth: width / 2 / LABEL_SIZE })),
+        Plot.tip(strata.flatMap(({ steps }) => steps.filter((each) => each.ended.length)), Plot.pointer({ x: "time", y: "survival", title, fontSize: LABEL_SIZE, lineWidth: (0.6 * width) / LABEL_SIZE })),
       ],
     });
   }
@@ -231,13 +231,13 @@ const drawFeature = (() => {
     if (!members.length) return {};
     const looks = { 1: { name: "High", colour: feature.colour }, 0: { name: "Low", colour: LOW } };
     const panels = d3.groups(d3.sort(members, (each) => each.by, (each) => -each.side), (each) => each.by, (each) => each.side)
-      .map(([level, sides]) => [by?.levels[level], sides.map(([side, own]) => ({ ...looks[side], members: own, steps: curveOf(own) }))]);
+      .map(([level, sides]) => [level, sides.map(([side, own]) => ({ ...looks[side], members: own, steps: curveOf(own) }))]);
     const end = 1.03 * d3.max(members, (each) => each.time) || 1;
     const width = panels.length > 1 && given.width >= 600 ? Math.floor(given.width / 2) : Math.min(given.width, 560);
     const sizes = [1, 0].map((side) => members.filter((each) => each.side === `${side}`));
     const split = `Split at the median${test.at && ` at ${test.at}`}`;
     return {
-      plots: panels.map(([level, strata]) => curves(strata, by ? `${by.name}: ${level}` : "", end, width, given)),
+      plots: panels.map(([level, strata]) => curves(strata, by ? levelName(by, level, width - 80) : "", end, width, given)),
       key: [1, 0].map((side, at) => [`${looks[side].name} (n = ${sizes[at].length})`, looks[side].colour]),
       notes: [`${split}; q is for the unsplit values. ${time.about}`],
       alt: `Kaplan–Meier curves of ${time.name}. ${split}: ${d3.sum(sizes[0], (each) => each.event)} events among the ` +
@@ -245,7 +245,7 @@ const drawFeature = (() => {
       rows: () => [
         [...(by ? [by.name] : []), "side of the median", test.axis, "event-free (%)", "95% CI low", "95% CI high", "at risk", "events", "censored", "patients"],
         ...panels.flatMap(([level, strata]) => strata.flatMap(({ name, steps }) => steps.map((each) => [
-          ...(by ? [level] : []),
+          ...(by ? [by.levels[level]] : []),
           ...[name, each.time, each.survival, each.low, each.high, each.atRisk, each.events, each.censored],
           each.ended.map(({ patient }) => patient).join("; "),
         ]))),
