@@ -16,7 +16,7 @@ from cytotopics.report.population_words import axis_name, is_median, measure_of
 from cytotopics.report.run_data import RunData
 from cytotopics.wording.words import counted, stated
 
-MOST_BYTES = 4_400_000  # compressed; under 6 MB as base64
+MOST_BYTES = 4_200_000  # compressed; under 6 MB as base64
 MANY_VALUES = 500_000  # beyond which they get four significant figures, not six
 
 # What the kinds are called, and one of each.
