@@ -16,7 +16,7 @@ from cytotopics.report.population_words import axis_name, is_median, measure_of
 from cytotopics.report.run_data import RunData
 from cytotopics.wording.words import counted, stated
 
-MOST_BYTES = 4_200_000  # compressed; under 6 MB as base64
+MOST_BYTES = 4_350_000  # compressed; under 6 MB as base64
 MANY_VALUES = 500_000  # beyond which they get four significant figures, not six
 
 # What the kinds are called, and one of each.
@@ -105,19 +105,22 @@ def _primary(run: RunData) -> pd.DataFrame:
 def _within_budget(
     run: RunData, every: pd.DataFrame, tests: pd.DataFrame, found: list[tuple[str, str]]
 ) -> list[Json]:
-    """Topics, ratios and the features `found`, and as many others as fit: marker levels last."""
+    """Topics, ratios and the features `found`, and as many others as fit: marker levels last.
+
+    They stay in the order in which they were measured. The menus go by their `place`.
+    """
     keys = pd.MultiIndex.from_frame(every[_KEY])
     needed = keys.isin(found) | ~every["kind"].isin([*POPULATION_KINDS, "cluster"]).to_numpy()
     least = tests.groupby(_KEY)["p"].min().reindex(keys).astype(float).fillna(2)
     digits = 4 if len(every) * len(run["specimens"]) > MANY_VALUES else 6
-    places, packer, size, kept = tests.groupby(_KEY).indices, zlib.compressobj(), 0, {}
+    places, packer, size, kept = tests.groupby(_KEY).indices, zlib.compressobj(), 0, []
     for place in np.lexsort((least, every["kind"] == "marker_level", ~needed)):
         if size > MOST_BYTES and not needed[place]:
             break
         rows = [tests.iloc[each] for each in places.get(keys[place], [])]
-        kept[place] = _feature(run, every.iloc[place], rows, digits)
-        size += len(packer.compress(json.dumps(kept[place]).encode()))
-    return [kept[place] for place in sorted(kept)]
+        kept.append(_feature(run, every.iloc[place], rows, digits) | {"place": int(place)})
+        size += len(packer.compress(json.dumps(kept[-1]).encode()))
+    return kept
 
 
 def _feature(run: RunData, own: pd.Series, tests: list[pd.Series], digits: int) -> Json:

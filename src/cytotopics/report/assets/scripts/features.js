@@ -6,7 +6,7 @@ explorers.finding = (stage, { patients, feature, view }) => {
 };
 
 explorers.features = (stage, { patients, subjects, features, kinds, first }) => {
-  const byKind = d3.group(features, (each) => each.kind, (each) => each.population);
+  const byKind = d3.group(d3.sort(features, (each) => each.place), (each) => each.kind, (each) => each.population);
   const row = controls(stage);
   const kind = menu(row, "Kind", [], () => update());
   const population = menu(row, "Population", [], () => update());
