@@ -66,7 +66,9 @@ def report_of(table, folder, names):
     page = build_page(results, [Picture(spec, b"", "", (1, 1)) for spec in specs])
     tests = all_tests(RunData(results)).data
     del tests["links"]  # these hold our own names
-    page = re.sub(r'(?s)<(script|style).*?</\1>|figures/\S+svg| class="short"', "", page)
+    page = re.sub(
+        r'(?s)<(script|style).*?</\1>|figures/\S+svg| data-file="[^"]*"| class="short"', "", page
+    )
     drawn = [[text.get_text() for text in spec.draw().axes[0].texts] for spec in specs]
     return (
         html.unescape(page),
