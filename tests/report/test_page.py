@@ -6,9 +6,10 @@ from dataclasses import replace
 import pytest
 
 from cytotopics.notices import notice, remark
-from cytotopics.report import all_tests, page
+from cytotopics.report import all_tests, page, rendering
 from cytotopics.report.figures import FigureSpec, plan_figures
 from cytotopics.report.paths import without_folders
+from cytotopics.report.picture import Picture
 from cytotopics.report.run_data import RunData
 from cytotopics.wording.warnings import warning
 
@@ -134,9 +135,9 @@ def test_figures_past_the_budget_are_named_and_later_pages_go_first(trial, monke
         replace(spec, name="gate_page_2", page=2),
         replace(spec, name="km", section="survival"),
     ]
-    pictures = [page.Picture(each, b"x" * 20_000, "image/png", (7, 5)) for each in specs]
+    pictures = [Picture(each, b"x" * 20_000, "image/png", (7, 5)) for each in specs]
     bare = len(page.build_page(trial.results, []).encode())
-    monkeypatch.setattr(page, "MOST_BYTES", bare + 75_000)
+    monkeypatch.setattr(rendering, "MOST_BYTES", bare + 75_000)
     html = page.build_page(trial.results, pictures)
     assert html.count("<img ") == 2 and len(html.encode()) < bare + 75_000
     assert re.findall(r'only in the results folder: <span class="file">(.*?)<', html) == [

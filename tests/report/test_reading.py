@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 import cytotopics
+from cytotopics.notices import notice
 from cytotopics.report.figures.style import SMALL
 from cytotopics.wording.words import stated
 
@@ -69,6 +70,19 @@ def test_each_finding_leads_to_a_figure_of_it(tab, explore, small_results):
     assert first.locator(".headline").inner_text() in alt
     explorer.click()
     explore(tab, "features").locator("svg", has_text=name).first.wait_for()
+
+
+def test_a_caution_leads_to_the_gate_or_the_section_that_it_means(visit, raw, explore):
+    sample = raw.results.table("samples")["sample"].iloc[-1]
+    given = [notice("gate_outliers", gate="living", samples=[sample]), notice("k_at_limit", k=3)]
+    given.append(notice("unstable_groups", groups=["group_1"], limit=0.6))
+    tab = visit(raw.edit(lambda record: record.update(notices=[x.model_dump() for x in given])))
+    tab.locator("#cautions li", has_text="At gate 'living'").get_by_role("link").click()
+    explore(tab, "tube").locator("svg", has_text="living").filter(has_text=sample).first.wait_for()
+    tab.locator("#cautions li", has_text="do not hold together").get_by_role("link").click()
+    assert tab.locator("#patients").evaluate(IS_IN_VIEW)
+    # Without its figures, the page has no section on the number of topics.
+    assert tab.locator("#cautions li", has_text="K = 3 is").get_by_role("link").count() == 0
 
 
 def test_alt_text_says_what_a_picture_holds(tab):

@@ -7,8 +7,9 @@ import re
 import cytotopics
 from cytotopics.report.all_tests import all_tests
 from cytotopics.report.figures import plan_figures
-from cytotopics.report.page import Picture, build_page
+from cytotopics.report.page import build_page
 from cytotopics.report.paths import listed_settings
+from cytotopics.report.picture import Picture
 from cytotopics.report.run_data import RunData
 from cytotopics.store.folder import open_results
 

@@ -7,7 +7,8 @@ from matplotlib.figure import Figure
 from cytotopics.errors import InputError, suggestion
 from cytotopics.report.explorers import tubes
 from cytotopics.report.figures import OF_PREPROCESSING, FigureSpec, plan_figures, render
-from cytotopics.report.page import Picture, build_early_page, build_further_pages, build_page
+from cytotopics.report.page import build_early_page, build_further_pages, build_page
+from cytotopics.report.picture import Picture
 from cytotopics.store import layout
 from cytotopics.store.stored import Stored
 from cytotopics.store.writer import Writer

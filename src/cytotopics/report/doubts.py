@@ -1,10 +1,13 @@
 """Everything that should make a reader doubt the findings."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from cytotopics.errors import listing
 from cytotopics.notices import Notice, notice
 from cytotopics.report.caveats import other_k, unstable_topics
+from cytotopics.report.explorers.spec import Link
+from cytotopics.report.explorers.tubes import link_for
 from cytotopics.report.findings import Subject
 from cytotopics.report.legend import spelled
 from cytotopics.report.paths import without_folders
@@ -14,20 +17,51 @@ from cytotopics.topics.selection import STABLE_FROM
 from cytotopics.wording.warnings import asked, warning
 from cytotopics.wording.words import counted, quoted, series
 
+_WHOLE, _SINGLE = "About the results", "About single samples and files"
+# The section that shows what a kind of warning is about, where no one plot does.
+_SECTIONS = {
+    "batches": (
+        *("dead_in_batch", "dead_in_group", "dead_in_samples", "no_level"),
+        *("inseparable_batches", "uneven_batches", "unequal_staining"),
+    ),
+    "types": ("positive_everywhere", "types_not_found"),
+    "choice_of_k": ("only_scatter", "unstable_k", "k_at_limit"),
+    "patients": ("unstable_groups",),
+    "samples": ("unequal_yield", "unstained_tubes", "no_cells", "poor_fits", "unusual_cells"),
+}
 
-def doubts(run: RunData, subjects: list[Subject]) -> dict[str, list[str]]:
-    """Sentences by heading, every warning of the run among them. Later stages' come first."""
-    notices = map(Notice.model_validate, run.results.record["notices"])
-    said = {worded(run, each): each for each in notices}
-    single = [text for text, each in said.items() if each.samples or each.file]
-    whole = [text for text in reversed(said) if text not in single]
+
+@dataclass(frozen=True)
+class Caution:
+    """With the way to its plot, or else the `section` that shows it, if the page has that."""
+
+    text: str
+    plot: Link | None = None
+    section: str = ""
+
+
+def doubts(run: RunData, subjects: list[Subject]) -> dict[str, list[Caution]]:
+    """By heading, every warning of the run among them."""
+    warned = of_warnings(run)
     return {
-        "About the results": list(_about_results(run, subjects, whole)),
-        "About single samples and files": [*_poor_fits(run), *single],
+        _WHOLE: [*_on_topics(run, subjects), *warned[_WHOLE], *_not_computed(subjects)],
+        _SINGLE: [*_poor_fits(run), *warned[_SINGLE]],
     }
 
 
-def worded(run: RunData, given: Notice) -> str:
+def of_warnings(run: RunData) -> dict[str, list[Caution]]:
+    """Of those about the results, later stages' come first."""
+    notices = map(Notice.model_validate, run.results.record["notices"])
+    cautions: dict[str, list[Caution]] = {_WHOLE: [], _SINGLE: []}
+    for text, each in {_worded(run, each): each for each in notices}.items():
+        section = next((name for name, kinds in _SECTIONS.items() if each.kind in kinds), "")
+        heading = _SINGLE if each.samples or each.file else _WHOLE
+        cautions[heading].append(Caution(text, link_for(run, each), section))
+    cautions[_WHOLE].reverse()
+    return cautions
+
+
+def _worded(run: RunData, given: Notice) -> str:
     if given.kind == "unstable_groups":
         names = listing(map(spelled, given.facts["groups"])).replace("'", "")
         given = notice(given.kind, **given.facts, who=f"Patients in {names}")
@@ -39,13 +73,14 @@ def can_flag_poor_fits(run: RunData) -> bool:
     return topics is not None and topics.model.poor_fit_threshold is not None
 
 
-def _about_results(run: RunData, subjects: list[Subject], warnings: list[str]) -> Iterator[str]:
+def _on_topics(run: RunData, subjects: list[Subject]) -> Iterator[Caution]:
     legend = run.legend
     if unstable := unstable_topics(run):
         whose = "the model's own patients were" if run.projected else "patients are"
-        yield (
+        yield Caution(
             f"{series(map(spelled, unstable))} came out differently when {whose} "
-            f"resampled (stability under {STABLE_FROM})."
+            f"resampled (stability under {STABLE_FROM}).",
+            section="topics",
         )
     fragile = [
         f"{legend.feature_name(row['kind'], row['feature'])} and "
@@ -54,28 +89,34 @@ def _about_results(run: RunData, subjects: list[Subject], warnings: list[str]) -
         if (failed := other_k(run, row))
     ]
     if fragile:
-        yield (
+        yield Caution(
             "These findings depend on the number of topics, as their test does not hold "
-            f"with one fewer or one more: {'; '.join(fragile)}."
+            f"with one fewer or one more: {'; '.join(fragile)}.",
+            section="choice_of_k",
         )
     if run.projected and not can_flag_poor_fits(run):
-        yield "The model was fitted on too few patients to tell whether it fits a new sample."
-    yield from warnings
+        yield Caution(
+            "The model was fitted on too few patients to tell whether it fits a new sample."
+        )
+
+
+def _not_computed(subjects: list[Subject]) -> Iterator[Caution]:
     made = sum((x.tested["population"] == "").sum() for x in subjects)
     missing = sum(x.not_computed for x in subjects)
     if missing:
         of = " of topics, ratios and clusters" * any(any(x.tested["population"]) for x in subjects)
-        yield (
+        yield Caution(
             f"{missing:,} of {counted(made + missing, 'primary test')}{of} could not be computed. "
             "The table of all tests gives each reason."
         )
 
 
-def _poor_fits(run: RunData) -> Iterator[str]:
+def _poor_fits(run: RunData) -> Iterator[Caution]:
     """A projected run has a warning of its own for these."""
     if (poor := list(run.samples.index[run.samples["poor_fit"]])) and not run.projected:
-        yield (
+        yield Caution(
             f"The topics describe {series(map(quoted, poor))} less well than the other samples, "
             "so topic shares say less about them. Up to about one sample in twenty is flagged "
-            "even when nothing is wrong."
+            "even when nothing is wrong.",
+            section="samples",
         )
