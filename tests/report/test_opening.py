@@ -8,7 +8,6 @@ from cytotopics import Study
 from cytotopics.study.settings import read_study
 
 CLAIM = r'<div class="claim".*?</div>'
-YES = "with response “yes” than with “no”"
 
 
 def claim(page, words):
@@ -41,6 +40,9 @@ def test_a_claim_keeps_its_caveats(trial):
     page = trial.edit(tests=lambda x: x.assign(holds_with_more=x["question"] != "time"))
     assert "does not hold in a fit with 4 topics" in claim(page, "rose from pre to post.")
     assert "does not hold" not in claim(page, "risk of death")
+    naive = trial.topic("naive1").lower().replace(" ", "_")
+    page = trial.edit(tests=lambda x: x.assign(holds_with_more=x["feature"] != naive))
+    assert re.search(r"naive\d \(with a caveat below\)", claim(page, "rose from pre to post."))
 
 
 @pytest.mark.parametrize(("q", "is_doubted"), [(0.02, False), (0.03, True)])

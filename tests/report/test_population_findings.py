@@ -30,6 +30,7 @@ def test_ps6_rises_in_b_cells_when_their_receptor_is_crosslinked(page_of_cohort)
     assert row["q_primary"] < 0.05 and row["estimate"] == pytest.approx(2.8, abs=0.2)
     (opening,) = page.texts('id="in-short"(.*?)</div>')
     assert "level of pS6 in B cells rose from Ref to BCRXL." in opening
+    assert "The same holds for pPlcg2 in B cells" in opening and "pNFkB" not in opening
     text = page.finding("The level of pS6 in B cells")
     assert "on the arcsinh scale" in text and "staining" not in text
     levels = page.results.table("marker_levels").query("population == 'B' and marker == 'pS6'")

@@ -8,14 +8,13 @@ import pandas as pd
 
 from cytotopics.effects import LEVEL
 from cytotopics.report import content, sentences
-from cytotopics.report.caveats import staining_doubts
 from cytotopics.report.findings import Finding, Subject
 from cytotopics.report.run_data import RunData
 from cytotopics.topics.summaries import NAMING_CLUSTERS, TOP_CLUSTERS, naming_clusters
 from cytotopics.wording.warnings import asked
 from cytotopics.wording.words import counted, percent, quoted, series
 
-MOST_SEARCHED = 2  # claims on one subject, of the kinds whose features are many
+MOST_SEARCHED = 2  # claims on one subject from the kinds with many features; one beside a topic
 _PLANNED = ("topic", "ratio")
 _SAME_TEST = ["question", "comparison", "direction"]
 
@@ -89,8 +88,9 @@ def _of_topics(run: RunData, subject: Subject, found: list[Finding]) -> Claim:
         alike["reverse"] += [
             _described(run, x) for x in run.legend.topics if x != lead.row["feature"]
         ]
-    for row in (each.row for each in found if each is not lead):
-        name = _described(run, row["feature"])
+    for each in (each for each in found if each is not lead):
+        row, name = each.row, _described(run, each.row["feature"])
+        name += " (with a caveat below)" * _is_weaker(each, lead)
         if row["comparison"] != lead.row["comparison"]:
             parts.append(sentences.headline(run, row, f"{name},"))
         else:
@@ -145,19 +145,22 @@ def _of_search(run: RunData, subject: Subject) -> Iterator[Claim]:
     doubt = (
         "" if firm else f"It would not pass if q also allowed for the {kinds} of feature searched."
     )
-    for each in firm[:MOST_SEARCHED] or found[:1]:
-        yield _claim(run, each, beside=_next_largest(run, subject, each.row), doubt=doubt)
+    for each in firm[: MOST_SEARCHED - bool(subject.of_kind("topic"))] or found[:1]:
+        yield _claim(run, each, beside=_next_largest(run, subject, each), doubt=doubt)
 
 
-def _next_largest(run: RunData, subject: Subject, lead: pd.Series) -> str:
-    """Others of its kind in the same comparison, unless staining could explain them."""
+def _next_largest(run: RunData, subject: Subject, lead: Finding) -> str:
+    """Others of its kind in the same comparison, unless they have caveats of their own."""
     rows = [
-        row
-        for row in (each.row for each in subject.of_kind(lead["kind"])[1:])
-        if row[_SAME_TEST[:2]].equals(lead[_SAME_TEST[:2]]) and not any(staining_doubts(run, row))
+        each.row
+        for each in subject.of_kind(lead.row["kind"])[1:]
+        if each.row[_SAME_TEST[:2]].equals(lead.row[_SAME_TEST[:2]]) and not _is_weaker(each, lead)
     ]
-    named = series(sentences.briefly(run, row) for row in rows[:MOST_SEARCHED])
-    return named and f"Other findings are on {named}."
+    return " ".join(sentences.alongside(run, lead.row, pd.DataFrame(rows[:2]))) if rows else ""
+
+
+def _is_weaker(found: Finding, lead: Finding) -> bool:
+    return not set(found.caveats) <= set(lead.caveats)
 
 
 def _is_firm(found: Finding, lowest: pd.Series) -> bool:

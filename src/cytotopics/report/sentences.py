@@ -1,6 +1,7 @@
 """A primary test in plain words: what was found, and how large it is."""
 
 import re
+from collections.abc import Iterator
 
 import pandas as pd
 
@@ -126,6 +127,8 @@ def numbers(run: RunData, row: pd.Series) -> str:
 def how_much(run: RunData, row: pd.Series) -> str:
     """The numbers that a reader takes away."""
     evidence = f"{stated('q', row['q_primary'])}, {counted(int(row['n']), 'patient')}"
+    if adjusted := row["effect"].facts["adjusted"]:
+        evidence += f", adjusted for {series(adjusted)}"
     if (made := row["comparisons"]) > 1:
         evidence += f", the strongest of {made:.0f} comparisons"
     return f"{_medians(row)} {_effect(run, row).removesuffix('.')}; {evidence}.".strip()
@@ -138,12 +141,16 @@ def told_with(run: RunData, row: pd.Series, others: pd.DataFrame) -> str:
         (tests["mirror_of"] == row["feature"]) & (tests["kind"] == kind)
     ][:1]:
         parts.append(f"The rest are {cells_of(run, kind, rest)}, for which the reverse holds.")
+    return " ".join([*parts, *alongside(run, row, others)])
+
+
+def alongside(run: RunData, row: pd.Series, others: pd.DataFrame) -> Iterator[str]:
+    """Other findings of the same comparison, by whether they go the same way."""
     leads = {True: "The same holds for", False: "The reverse holds for"}
     for same, lead in leads.items():
         rows = others[(others["direction"] == row["direction"]) == same]
         if named := series((briefly(run, each) for _, each in rows.iterrows()), _MOST_BESIDE):
-            parts.append(f"{lead} {named}.")
-    return " ".join(parts)
+            yield f"{lead} {named}."
 
 
 def briefly(run: RunData, row: pd.Series) -> str:
