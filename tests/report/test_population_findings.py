@@ -5,6 +5,8 @@ import pytest
 
 import cytotopics
 from cytotopics.report.figures import plan_figures
+from cytotopics.report.run_data import RunData
+from cytotopics.report.sentences import briefly
 
 
 @pytest.fixture(scope="module")
@@ -89,3 +91,12 @@ def test_absolute_counts_are_told_in_cells_per_microlitre(table, page_at, tmp_pa
         assert sorted(dots) == pytest.approx(sorted(table.query("time == 'pre'")["per uL"]))
     (curves,) = drawn(page, "kaplan_meier_os_populations")
     assert curves.max() == 100
+
+
+def test_a_share_that_is_told_beside_one_of_another_parent_names_its_own(raw):
+    run = RunData(raw.results)
+    rows = run.primaries("", ["cell_type"]).dropna(subset="p").set_index("feature", drop=False)
+    assert briefly(run, rows.loc["CD8 naive"], "CD8 T").startswith("CD8 naive cells (odds ratio")
+    assert briefly(run, rows.loc["CD8 naive"], "T").startswith(
+        "CD8 naive cells among CD8 T cells ("
+    )

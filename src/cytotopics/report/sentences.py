@@ -149,15 +149,19 @@ def alongside(run: RunData, row: pd.Series, others: pd.DataFrame) -> Iterator[st
     leads = {True: "The same holds for", False: "The reverse holds for"}
     for same, lead in leads.items():
         rows = others[(others["direction"] == row["direction"]) == same]
-        if named := series((briefly(run, each) for _, each in rows.iterrows()), _MOST_BESIDE):
+        if named := series(
+            (briefly(run, each, row["parent"]) for _, each in rows.iterrows()), _MOST_BESIDE
+        ):
             yield f"{lead} {named}."
 
 
-def briefly(run: RunData, row: pd.Series) -> str:
-    """A population or cluster, with its effect."""
+def briefly(run: RunData, row: pd.Series, parent: str = "") -> str:
+    """A population or cluster, with its effect. A share of another `parent` names its own."""
     name = cells_of(run, row["kind"], row["population"])
     if row["kind"] == "cluster":
         name = quoted(run.legend.cluster_name(row["feature"]))
+    if row["kind"] in ("cell_type", "gate") and row["parent"] != parent:
+        name += f" among {cells_of(run, row['kind'], row['parent'])}"
     if row["marker"]:
         name = f"{row['marker']}{'' if is_median(row) else '+'} in {name}"
     ends, signed, _ = _ends(run, row)
