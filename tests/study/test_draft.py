@@ -180,3 +180,9 @@ def test_an_xls_sample_table_of_xls_event_tables(tmp_path):
     draft = draft_study(touch(tmp_path, ["events.xls", "other.xls"]))
     assert draft.written == (tmp_path / "study.toml",)
     assert load(draft).samples.at["1001", "file"] == tmp_path / "events.xls"
+
+
+@pytest.mark.parametrize(("folder", "name"), [("Trial 7", "Trial 7"), ("Raw FCS_files", None)])
+def test_the_study_is_named_after_its_folder_unless_that_says_nothing(tmp_path, folder, name):
+    draft = draft_study(touch(tmp_path / folder, ["a.fcs", "b.fcs"]))
+    assert read_study(draft.study).name == name

@@ -32,11 +32,10 @@ class Claim:
 
 def claims(run: RunData, subject: Subject) -> list[Claim]:
     """For each question the topic that moves most, then the ratios, then the clearest others."""
-    by_question: dict[str, list[Finding]] = {}
-    for each in subject.of_kind("topic"):
-        by_question.setdefault(each.row["question"], []).append(each)
+    topics, questions = subject.of_kind("topic"), subject.tested["question"].unique()
+    by_question = ([each for each in topics if each.row["question"] == x] for x in questions)
     return [
-        *(_of_topics(run, subject, found) for found in by_question.values()),
+        *(_of_topics(run, subject, found) for found in by_question if found),
         *(_claim(run, each) for each in subject.of_kind("ratio")),
         *_of_search(run, subject),
     ]

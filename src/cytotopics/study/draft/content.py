@@ -24,6 +24,8 @@ MAX_TRIED_BYTES = 2_000_000
 MOST_TABLES_TRIED = 30
 MOST_OUTCOMES_OFFERED = 12
 
+_SAYS_NOTHING = re.compile(r"(fcs|raw|data|files?|counts?|[\W_])*", re.I)  # as a study's name
+
 EVENT_TABLES = (
     "For tables of events, list them in a column 'file' of samples.csv, and give init its folder."
 )
@@ -130,7 +132,8 @@ def study_text(draft: Draft, name: str) -> str:
         [
             "# Drafted by `cytotopics init`. Paths are relative to this file.\n"
             "# To use a setting, remove the # before it and before its [section].\n",
-            f"name = {toml_value(name)}  # the report's title\n",
+            "# " * bool(_SAYS_NOTHING.fullmatch(name))
+            + f"name = {toml_value(name)}  # the report's title\n",
             "[samples]\n" + _settings(samples) + _visit_lines(draft) + _tube_lines(draft),
             _preprocess(draft) if draft.counts is None else "[counts]\n" + _settings(draft.counts),
             '# [topics]\n# k = "auto"  # or the number of topics\n',
