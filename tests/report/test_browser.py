@@ -44,8 +44,11 @@ def test_tests_are_sorted_filtered_and_paged(visit, small_results):
     assert numbers(column(tab, place, "#samples")) == cells
 
 
-def test_every_picture_loads(visit, small_results):
+def test_pictures_wait_until_they_are_near_or_printed(visit, small_results):
     tab = visit(small_results / "report.html")
+    assert tab.evaluate("[...document.images].at(-1).naturalWidth") == 0
+    tab.evaluate("dispatchEvent(new Event('beforeprint'))")
+    tab.evaluate("Promise.all([...document.images].map(image => image.decode()))")
     assert tab.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
 
 
