@@ -5,7 +5,6 @@ from datetime import date
 from matplotlib.figure import Figure
 
 from cytotopics.errors import InputError, suggestion
-from cytotopics.report.explorers import tubes
 from cytotopics.report.figures import OF_PREPROCESSING, FigureSpec, plan_figures, render
 from cytotopics.report.page import build_early_page, build_further_pages, build_page
 from cytotopics.report.picture import Picture
@@ -29,9 +28,8 @@ def write_early_page(results: Stored, out: Writer, progress: Progress) -> None:
 
 def _write_page(results: Stored, out: Writer, name: str, page: str) -> None:
     out.page(name, page)
-    if tubes.FURTHER in page:
-        for file, further in build_further_pages(results, date.today()):
-            out.page(f"figures/{file}", further)
+    for file, further in build_further_pages(results, date.today()):
+        out.page(f"figures/{file}", further)
 
 
 def _draw(specs: list[FigureSpec], out: Writer, progress: Progress) -> list[Picture]:
