@@ -23,7 +23,7 @@ def squares_of(run):
     (explorer,) = changes.plan(run)
     return pd.concat(
         pd.DataFrame(view["squares"]).assign(
-            view=view["comparison"], outcome=view["outcome"], note=view["note"]
+            view=view["comparison"], outcome=view["tests"]["outcome"], note=view["note"]
         )
         for view in explorer.data["views"]
     )
@@ -73,3 +73,16 @@ def test_squares_of_different_comparisons_are_said_to_be_so(raw, monkeypatch):
     views = squares_of(RunData(raw.results)).groupby(["outcome", "view", "note"])["comparison"]
     mixed = views.nunique()[lambda each: each > 1]
     assert len(mixed) and all("different comparisons" in note for *_, note in mixed.index)
+
+
+def test_a_square_leads_to_the_test_of_its_own_question(raw, visit, explore):
+    figure, primary = explore(tab := visit(raw), "changes"), RunData(raw.results).tests
+    primary = primary[primary["primary"]].set_index(["feature", "outcome", "question"])
+    questions = figure.get_by_label("Question")
+    for place in range(questions.locator("option").count()):
+        questions.select_option(index=place)
+        square = figure.locator(".plot a").first
+        wanted = json.loads(square.get_attribute("data-show"))
+        assert (wanted["feature"], wanted["outcome"], wanted["question"]) in primary.index
+        square.click()
+        expect(tab.locator('#features [aria-label="Show"]')).to_have_value(wanted["question"])

@@ -192,3 +192,19 @@ def test_past_the_budget_the_weakest_features_go_and_no_finding(raw, monkeypatch
     found = [x.row for subject in findings.subjects(run) for x in subject.findings]
     assert {(row["kind"], row["feature"]) for row in found} < kept
     assert f"small, {len(run['specimen_values']) - len(kept)} features" in explorer.caption
+
+
+def test_no_line_runs_through_visits_and_conditions_in_turn(visit, untidy):
+    tab, counts = visit(untidy), []
+    for question in ("change", ""):
+        wanted = {"kind": "topic", "feature": "topic_1", "outcome": "response"}
+        tab.evaluate(SHOW, [wanted | {"question": question}])
+        counts.append(tab.locator('#features [aria-label="line"] path').count())
+    assert counts[0] > counts[1] == 0
+
+
+def test_a_name_that_is_wider_than_the_plot_is_broken_and_not_cut_off(visit, trial):
+    tab, name = visit(trial), "CD45RA+CCR7+" * 8
+    lines = tab.evaluate("name => wrapped(`Share of ${name} cells`, 300)", name)
+    assert "".join(lines).replace(" ", "") == f"Shareof{name}cells"
+    assert tab.evaluate("lines => lines.every((line) => textWidth(line) <= 300)", lines)

@@ -60,3 +60,15 @@ def test_repeats_have_a_column_each_and_an_outcome_may_vary(visit, explore, unti
     figure = explore(visit(varied), "patient")
     figure.get_by_label("Patient", exact=True).select_option("P9a")
     assert re.search("state: .*flare at post", figure.locator(".whose").inner_text())
+
+
+def test_a_line_follows_one_condition_through_the_visits(visit, explore, untidy):
+    figure = explore(visit(untidy), "patient")
+    figure.get_by_label("Patient", exact=True).select_option("P5a")
+    lines = figure.locator(".course").first.locator("path").all()
+    assert [line.get_attribute("d").count("L") for line in lines] == [1, 1]
+
+
+def test_intervals_are_mentioned_only_if_there_are_some(raw):
+    blank = raw.edit(sample_topic_intervals=lambda x: x.assign(low=np.nan, high=np.nan))
+    assert ["Whiskers and brackets" in page.html for page in (raw, blank)] == [True, False]

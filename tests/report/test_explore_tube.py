@@ -83,6 +83,7 @@ def test_a_gate_gives_its_yield_ticks_and_cut_in_the_instruments_units(page, vis
     shown = tiles(figure)
     row = page.results.table("gates").set_index(["sample", "gate"]).loc["tube 1", "T"]
     assert shown["T"][0] == f"{row['count']:,} events, {row['percent_of_parent']:.3g}% of sized"
+    assert shown["sized"][0].endswith("% of events after QC")
     assert {"0", "10³", "10⁴", "CD3", "Keeps CD3 ≥ 1,250."} <= set(shown["T"])
     assert {"100K", "FSC-A", "SSC-A"} <= set(shown["sized"])
     assert "Keeps FSC-A from 60K to 140K" in " ".join(shown["sized"])
@@ -190,3 +191,12 @@ def test_a_large_cohort_is_drawn_coarser_and_then_goes_on_to_further_pages(page,
 def test_a_count_study_has_no_such_plots(trial):
     run = RunData(trial.results)
     assert (list(tubes.plan(run)), tubes.sample_links(run)) == ([], {})
+
+
+def test_no_cut_is_read_from_an_empty_parent(page, visit, explore):
+    def emptied(gates):
+        return gates.assign(count=0, percent_of_parent=np.nan)
+
+    shown = tiles(explore(visit(page.edit(gates=emptied)), "tube"))
+    assert shown["sized"][0] == "No events"
+    assert "Keeps" not in str(shown)

@@ -141,5 +141,5 @@ def test_print_has_the_pictures_and_the_openings_figures_but_no_controls(tab, ex
     assert (
         leading.locator("svg").first.is_visible() and tab.locator("#topics img").first.is_visible()
     )
-    assert tab.locator("nav, select, input, .saving, #features").filter(visible=True).count() == 0
+    assert tab.locator("nav, select, input, .saving, #explore").filter(visible=True).count() == 0
     tab.emulate_media(media="screen")

@@ -1,6 +1,6 @@
 """Each gate on each sample, ready to be drawn by the browser or in a figure."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -165,6 +165,11 @@ def shown_gates(run: RunData) -> pd.DataFrame:
     drawn = gates["gate"].isin(run["gate_views"]["gate"])
     chain = ["root", *gates["gate"][drawn].unique()]
     return gates[drawn].assign(parent=gates["gate"].map(dict(zip(chain[1:], chain, strict=False))))
+
+
+def has_cut(row: Mapping[str, Any] | pd.Series) -> bool:
+    """For a row of gates.csv. The view of an empty parent has no scale to read a cut from."""
+    return bool(pd.notna(row["percent_of_parent"]) or (pd.notna(row["count"]) and row["count"]))
 
 
 def _plot(view: dict[Any, Any], units: tuple[Units, ...]) -> GatePlot:

@@ -6,6 +6,7 @@ from cytotopics.populations import PANEL_MARK
 from cytotopics.report.run_data import RunData
 from cytotopics.wording.words import quoted
 
+UNGATED = "events after QC"
 _NOUNS = ("cyte", "phil", "blast", "phage", "cell", "progenitor", "precursor", "DC", "DC1", "DC2")
 
 
@@ -14,7 +15,7 @@ def cells_of(run: RunData, kind: str, population: str) -> str:
     if population not in run.legend.clusters and run.results.panels:
         population = population.partition(PANEL_MARK)[2]
     if kind == "gate":
-        return f"the gate {quoted(population)}" if population else "all events"
+        return f"the gate {quoted(population)}" if population else UNGATED
     if kind != "cell_type" and population in run.legend.clusters:
         return f"the cluster {quoted(run.legend.cluster_name(population))}"
     if not population:

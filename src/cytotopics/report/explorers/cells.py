@@ -60,7 +60,7 @@ def _panel(study: RunData, run: RunData, room: int) -> Json:
     return {
         "name": run.panel,
         "noun": cells_of(run, "cell_type", only) if only else "cells",
-        "draw": draw if len(cells) < run["clusters"]["cells"].sum() else "all that were clustered",
+        "draw": draw if len(cells) < run["clusters"]["cells"].sum() else "all that were counted",
         "map": [_bytes(places[axis]) for axis in places],
         "markers": [_marker(run, cells[name]) for name in markers],
         "codes": {x: pd.Index(ids).get_indexer(cells[x]).tolist() for x, ids in by.items()},

@@ -65,7 +65,7 @@ def _views(run: RunData, rows: pd.DataFrame) -> Iterator[Json]:
     markers = [x for x in dict.fromkeys(run["panel"]["marker"]) if x in {*tested["marker"]}]
     shared = {
         "panel": run.panel,
-        "outcome": first["outcome"],
+        "tests": first[["outcome", "question"]].to_dict(),
         "question": _capital(asked(first["outcome"], first["question"])),
         "measure": "Share positive" if first["share"] else "Median level",
         "rows": [_row(run, own[x], own.values()) for x in populations],

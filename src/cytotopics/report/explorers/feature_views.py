@@ -22,6 +22,7 @@ def subjects(run: RunData) -> list[Json]:
     """What a feature can be seen against, under its `id` in tests.csv, with its `views`.
 
     A view has a factor along `x`, or the `time` to an event, and may be coloured `by` a factor.
+    No line runs along a factor that is `unjoined`, since its levels make no one course.
     """
     legend, tests = run.legend, run.tests if run.has("tests") else pd.DataFrame()
     asked = tests[tests["primary"]].groupby("outcome")["question"].unique() if len(tests) else {}
@@ -62,7 +63,8 @@ def _views(run: RunData, outcome: str, questions: Iterable[str], pair: list[str]
         name = series(x["name"].lower() for x in (visit, condition) if x["levels"][1:]).capitalize()
         occasions = pd.Series(map(legend.occasion, rows["time"], rows["condition"]))
         colours = dict(zip(legend.occasions, _CONDITIONS * len(legend.occasions), strict=False))
-        shown.append(("", "Every sample", [_factor(name, occasions, colours), own]))
+        along = _factor(name, occasions, colours) | {"unjoined": min(sizes) > 1}
+        shown.append(("", "Every sample", [along, own]))
     for question, name, factors in shown:
         first, *rest = sorted(
             factors, key=lambda each: ("events" not in each, "values" not in each)

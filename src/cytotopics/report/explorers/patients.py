@@ -22,7 +22,8 @@ def plan(run: RunData) -> Iterator[Explorer]:
     for name, row in zip(samples.index, samples.to_dict("records"), strict=True):
         remark = "The topics fit it poorly, or its cells are unusual." * row["flagged"]
         remark = remark if name in theta else f"Left out: {row['reason']}."
-        about = {"id": name, "occasion": row["occasion"], "remark": remark}
+        line = row["condition"] if legend.visits[1:] else ""  # a course is one condition's
+        about = {"id": name, "occasion": row["occasion"], "line": line, "remark": remark}
         own.setdefault(row["patient"], []).append(about | {"theta": theta.get(name)})
     quartiles = run.theta.groupby(level="occasion").quantile([0.25, 0.5, 0.75])
     occasions = [x for x in legend.occasions if x in quartiles.index]
@@ -44,7 +45,7 @@ def plan(run: RunData) -> Iterator[Explorer]:
         "θ is the share of a sample's cells that belongs to each topic. The grey boxes span the "
         "middle half of all patients, with a bar at the median."
     )
-    if run.has("sample_topic_intervals"):
+    if any(ends for topics in theta.values() for _, *ends in topics):
         caption += " Whiskers and brackets are 95% intervals."
     yield Explorer("patient", "patient", "patients", "One patient in the cohort", caption, data)
 

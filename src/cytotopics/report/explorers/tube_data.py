@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from cytotopics.cells.arrays import Doubles
-from cytotopics.report.gate_plots import GatePlot, PlotAxis, gate_plots, shown_gates
+from cytotopics.report.gate_plots import GatePlot, PlotAxis, gate_plots, has_cut, shown_gates
 from cytotopics.report.legend import in_order
+from cytotopics.report.population_words import UNGATED
 from cytotopics.report.qc_plots import QcPlot, qc_plots
 from cytotopics.report.run_data import RunData
 from cytotopics.report.tube_flags import tube_flags
@@ -75,9 +76,10 @@ class PanelTubes:
         share, plot = row["percent_of_parent"], self.plots.get((row["sample"], row["gate"]))
         return {
             "name": row["gate"],
-            "parent": "all events" if row["parent"] == "root" else row["parent"],
+            "parent": UNGATED if row["parent"] == "root" else row["parent"],
             "count": None if pd.isna(row["count"]) else int(row["count"]),
             "percent": None if pd.isna(share) else _rounded(share, 4),
+            "cut": plot.keeps() if plot and has_cut(row) else None,
         } | (self._plot(plot, grain) if plot else {})
 
     def _plot(self, plot: GatePlot, grain: Grain) -> dict[str, Any]:
@@ -87,7 +89,6 @@ class PanelTubes:
         else:  # and so must a rare population
             heights = np.sqrt(heights)
         return {
-            "cut": plot.keeps(),
             "piles": plot.piles,
             "inside": plot.inside,
             "axes": [self._axes.setdefault(axis, len(self._axes)) for axis in plot.axes],

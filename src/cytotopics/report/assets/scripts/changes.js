@@ -45,7 +45,7 @@
           const square = at.get(row)?.get(first + column);
           const place = svg.append(square ? "a" : "g").attr("transform", `translate(${left + column * pitch},${top + row * pitch})`);
           if (square) {
-            place.attr("href", "#features").attr("data-show", JSON.stringify({ kind: "marker_level", feature: square.feature, outcome: view.outcome }));
+            place.attr("href", "#features").attr("data-show", JSON.stringify({ kind: "marker_level", feature: square.feature, ...view.tests }));
             place.append("title").text(told(view, square));
           }
           mark(place, pitch, square);

@@ -64,12 +64,11 @@ function fitted(text, width) {
   return `${letters.join("")}…`;
 }
 
+// Lines break at spaces, and inside a word that is wider than a line.
 function wrapped(text, width, weight) {
-  const lines = [];
-  for (const word of text.split(" ")) {
-    const longer = `${lines.at(-1)} ${word}`;
-    lines.length && textWidth(longer, weight) <= width ? (lines[lines.length - 1] = longer) : lines.push(word);
-  }
+  const lines = [], fits = (line) => textWidth(line, weight) <= width;
+  const add = (part, gap) => (lines.length && fits(lines.at(-1) + gap + part) ? (lines[lines.length - 1] += gap + part) : lines.push(part));
+  for (const word of text.split(" ")) (fits(word) ? [word] : [...word]).forEach((part, at) => add(part, at ? "" : " "));
   return lines;
 }
 

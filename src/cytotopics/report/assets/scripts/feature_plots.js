@@ -82,7 +82,7 @@ const drawFeature = (() => {
     const z = (each) => (view.by?.apart && !view.x.values ? `${each.by} ${each.patient}` : each.patient);
     const title = (each) => [each.patient, ...placeOf(each, view), `${feature.axis}: ${rounded(each.value)}`].join("\n");
     return [
-      Plot.line(points, { x, y, z, stroke: "#888", strokeWidth: 0.8, strokeOpacity: 0.1 + 0.3 * few }),
+      Plot.line(view.x.unjoined ? [] : points, { x, y, z, stroke: "#888", strokeWidth: 0.8, strokeOpacity: 0.1 + 0.3 * few }),
       Plot.dot(points, { x, y, r, stroke: colour, strokeWidth: 1, fill: (each) => (each.counted ? colour(each) : "white"), opacity: 0.4 + 0.45 * few }),
       Plot.tip(points, Plot.pointer({ x, y, title, fontSize: LABEL_SIZE, lineWidth: (0.6 * width) / LABEL_SIZE })),
     ];
@@ -129,7 +129,7 @@ const drawFeature = (() => {
         Plot.text(counts.slice(0, 1), { x: -0.5, text: () => "n", textAnchor: "end", ...underneath }),
         Plot.rect(boxes.filter((each) => each.n >= FEWEST_FOR_A_BOX), { ...sides, y1: "low", y2: "high", fill: colour, fillOpacity: 0.16, stroke: colour }),
         pointMarks(points, given, x, (each) => axis.at(each.value), colour),
-        by && !factor.own ? Plot.line(boxes, { x: centre, y: "median", z: "by", stroke: colour, strokeWidth: 1.8 }) : null,
+        by && !factor.own && !factor.unjoined ? Plot.line(boxes, { x: centre, y: "median", z: "by", stroke: colour, strokeWidth: 1.8 }) : null,
         Plot.ruleY(boxes, { ...sides, y: "median", strokeWidth: 2.2, className: "medians" }),
       ],
     });

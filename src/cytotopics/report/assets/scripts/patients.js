@@ -14,6 +14,7 @@ explorers.patient = (stage, { topics, occasions, patients }) => {
         const x = occasions.indexOf(occasion) + (0.5 * (tube - (tubes.length - 1) / 2)) / tubes.length;
         return { id, x, value, low, high };
       }));
+    const course = d3.flatRollup(scored(), (tubes) => d3.mean(tubes, (each) => each.theta[place][0]), (each) => each.line, (each) => each.occasion);
     const top = Math.max(1, ...[...boxes, ...points].flatMap((each) => [each.high ?? 0, each.value ?? 0]));
     const slot = (width - 60) / occasions.length;
     const widest = d3.max(occasions, (name) => textWidth(name));
@@ -35,7 +36,7 @@ explorers.patient = (stage, { topics, occasions, patients }) => {
         Plot.rect(boxes, { ...sides, y1: "low", y2: "high", fill: "#dddddd" }),
         Plot.ruleY(boxes, { ...sides, y: "median", stroke: "#777", strokeWidth: 1.5 }),
         Plot.ruleX(points, { x: "x", y1: "low", y2: "high", stroke }),
-        Plot.line(points, { x: "x", y: "value", stroke }),
+        Plot.line(course, { z: "0", x: ([, occasion]) => occasions.indexOf(occasion), y: "2", stroke, className: "course" }),
         Plot.dot(points, { x: "x", y: "value", r: 4, fill: stroke, title: (each) => `${each.id}: ${percent(each.value)}%` }),
       ],
     });

@@ -99,7 +99,7 @@
         axis("Y", up?.name ?? "Events, % of peak", tall + 16, up?.ticks ?? [[0, "0"], [500, "50"], [1000, "100"]]),
       ],
     });
-    const keeps = gate.count === null ? [] : [`Keeps ${gate.cut}.`];
+    const keeps = gate.cut ? [`Keeps ${gate.cut}.`] : [];
     return tile(width, { ...about, picture, notes: [...keeps, ...gate.piles.map((pile) => `${pile}.`)] });
   }
 
