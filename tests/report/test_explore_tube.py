@@ -12,7 +12,9 @@ import cytotopics
 from cytotopics.cells.transforms.scales import Biexponential
 from cytotopics.fcs.writer import write_fcs
 from cytotopics.notices import Notice, notice
+from cytotopics.report import draw_figure
 from cytotopics.report.explorers import tubes
+from cytotopics.report.figures import render
 from cytotopics.report.run_data import RunData
 
 ODD, CLOGGED, LAST = "<img src=x onerror=alert(1)>'\" odd", "tube 5", "tube 14"
@@ -193,10 +195,11 @@ def test_a_count_study_has_no_such_plots(trial):
     assert (list(tubes.plan(run)), tubes.sample_links(run)) == ([], {})
 
 
-def test_no_cut_is_read_from_an_empty_parent(page, visit, explore):
-    def emptied(gates):
-        return gates.assign(count=0, percent_of_parent=np.nan)
-
-    shown = tiles(explore(visit(page.edit(gates=emptied)), "tube"))
-    assert shown["sized"][0] == "No events"
-    assert "Keeps" not in str(shown)
+@pytest.mark.parametrize("count", [0, np.nan])
+def test_an_empty_parent_or_a_missing_share_shows_no_cut(page, visit, explore, count):
+    blank = page.edit(gates=lambda x: x.assign(count=count, percent_of_parent=np.nan))
+    figure = explore(visit(blank), "tube")
+    assert "Keeps" not in str(tiles(figure))
+    assert figure.locator('.tile [aria-label="rule"] line').count() == 0
+    for name in ("gate_sized", "gate_t"):
+        assert b"Keeps" not in render(draw_figure(blank.results, name))[0]

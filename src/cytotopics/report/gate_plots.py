@@ -1,6 +1,6 @@
 """Each gate on each sample, ready to be drawn by the browser or in a figure."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -94,6 +94,10 @@ class GatePlot:
         return len(self.axes) == 2
 
     @property
+    def has_cut(self) -> bool:
+        return not np.isposinf(self.shape).all()
+
+    @property
     def piles(self) -> list[str]:
         return [told for *_, told in self._piles]
 
@@ -152,6 +156,11 @@ def gate_plots(run: RunData) -> dict[tuple[str, str], GatePlot]:
         units = tuple(map(axes.units, view["axes"], view.get("scales", [None, None])))
         plots[view["sample"], view["gate"]] = plot = _plot(view, units)
         alike.setdefault((view["gate"], units), []).append(plot)
+    # A missing share has no cut, and the view of an empty parent has no scale to read one from.
+    gates = run["gates"]
+    blank = gates[gates["percent_of_parent"].isna() & gates["count"].fillna(0).eq(0)]
+    for key in plots.keys() & zip(blank["sample"], blank["gate"], strict=True):
+        plots[key].shape, plots[key].inside = np.full_like(plots[key].shape, np.inf), True
     for group in alike.values():
         _share_axes(group)
     return plots
@@ -165,11 +174,6 @@ def shown_gates(run: RunData) -> pd.DataFrame:
     drawn = gates["gate"].isin(run["gate_views"]["gate"])
     chain = ["root", *gates["gate"][drawn].unique()]
     return gates[drawn].assign(parent=gates["gate"].map(dict(zip(chain[1:], chain, strict=False))))
-
-
-def has_cut(row: Mapping[str, Any] | pd.Series) -> bool:
-    """For a row of gates.csv. The view of an empty parent has no scale to read a cut from."""
-    return bool(pd.notna(row["percent_of_parent"]) or (pd.notna(row["count"]) and row["count"]))
 
 
 def _plot(view: dict[Any, Any], units: tuple[Units, ...]) -> GatePlot:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cytotopics.cells.arrays import Doubles
-from cytotopics.report.gate_plots import GatePlot, PlotAxis, gate_plots, has_cut, shown_gates
+from cytotopics.report.gate_plots import GatePlot, PlotAxis, gate_plots, shown_gates
 from cytotopics.report.legend import in_order
 from cytotopics.report.population_words import UNGATED
 from cytotopics.report.qc_plots import QcPlot, qc_plots
@@ -79,7 +79,6 @@ class PanelTubes:
             "parent": UNGATED if row["parent"] == "root" else row["parent"],
             "count": None if pd.isna(row["count"]) else int(row["count"]),
             "percent": None if pd.isna(share) else _rounded(share, 4),
-            "cut": plot.keeps() if plot and has_cut(row) else None,
         } | (self._plot(plot, grain) if plot else {})
 
     def _plot(self, plot: GatePlot, grain: Grain) -> dict[str, Any]:
@@ -89,6 +88,7 @@ class PanelTubes:
         else:  # and so must a rare population
             heights = np.sqrt(heights)
         return {
+            "cut": plot.keeps() if plot.has_cut else None,
             "piles": plot.piles,
             "inside": plot.inside,
             "axes": [self._axes.setdefault(axis, len(self._axes)) for axis in plot.axes],

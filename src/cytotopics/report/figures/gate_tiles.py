@@ -15,7 +15,7 @@ from cytotopics.report.figures.spec import FigureSpec, slug
 from cytotopics.report.figures.style import SEQUENTIAL, SMALL
 from cytotopics.report.figures.text import fit
 from cytotopics.report.figures.tiles import LABELS, few, lay_tiles, mark_axes, name_axes, steps
-from cytotopics.report.gate_plots import GatePlot, gate_plots, has_cut, shown_gates
+from cytotopics.report.gate_plots import GatePlot, gate_plots, shown_gates
 from cytotopics.report.run_data import RunData
 from cytotopics.report.tube_flags import tube_flags
 
@@ -57,7 +57,7 @@ def _draw(
 ) -> None:
     notes = [
         [_kept(rows.loc[sample]) + ", flagged" * (sample in flagged)]
-        + [_keeps(x)] * has_cut(rows.loc[sample])
+        + [_keeps(x)] * x.has_cut
         + list(x.piles)
         for sample, x in plots.items()
     ]
