@@ -13,6 +13,17 @@ from cytotopics.fcs.writer import write_fcs
 TAIL = "g|+|root|x|tailgate"
 
 
+def by_group(rules, draws, groups):
+    """Each sample's gates, where `groups` has a letter for each sample's patient."""
+    groups = pd.DataFrame({"patient": list(groups)}, index=list(draws))
+    guide = fit_guide(rules, draws, groups, seed=0)
+    shared = fit_groups(rules, guide, draws, groups)
+    return [
+        place_gates(rules, guide, events, shared.of(rules, dict(groups.loc[name])))
+        for name, events in draws.items()
+    ]
+
+
 @pytest.mark.parametrize(("side", "sign"), [("right", 1), ("left", -1)])
 def test_the_cut_stays_as_most_cells_respond(template, peaks, gate, side, sign):
     shares = [0, 0, 0.05, 0.3, 0.6, 0.8, 0.9, 1]
@@ -45,7 +56,10 @@ def test_the_cut_follows_the_negatives_and_says_if_that_is_far(template, peaks, 
 
 
 def test_a_group_shares_a_cut_on_standardised_values(template):
-    """A slope of 0.05 is 2.43 deviations down a normal flank, and 2.36 down a Laplace one."""
+    """A slope of 0.05 is 2.43 deviations down a normal flank, and ln(10 s²) down a Laplace one.
+
+    That is 2.29 to 2.36, as its deviation s is 0.994 without its far tail and 1.028 with it.
+    """
     rules, levels = (
         template(f"{TAIL}|tol=0.05||patient|standardize_flowset"),
         np.linspace(0, 1, 20_002)[1:-1],
@@ -55,15 +69,49 @@ def test_a_group_shares_a_cut_on_standardised_values(template):
         n: pd.DataFrame({"x": each.ppf(levels)})
         for n, each in zip(["a1", "a2", "b1", "b2"], shapes, strict=True)
     }
-    groups = pd.DataFrame({"patient": list("aabb")}, index=list(draws))
-    guide = fit_guide(rules, draws, groups, seed=0)
-    shared = fit_groups(rules, guide, draws, groups)
-    cuts = [
-        place_gates(rules, guide, events, shared.of(rules, {"patient": name[0]})).cuts["g"]
-        for name, events in draws.items()
-    ]
+    cuts = [tree.cuts["g"] for tree in by_group(rules, draws, "aabb")]
     standard = [cuts[0], (cuts[1] - 0.5) / 2, cuts[2], cuts[3] / 3]
-    assert standard == pytest.approx([2.46, 2.46, 2.36, 2.36], abs=0.04)  # smoothing adds 0.03
+    assert standard == pytest.approx([2.46, 2.46, 2.33, 2.33], abs=0.04)  # smoothing adds 0.03
+
+
+@pytest.mark.parametrize(("side", "sign"), [("right", 1), ("left", -1)])
+@pytest.mark.parametrize("sharing", ["|patient|standardize_flowset", "TRUE|patient", "TRUE"])
+def test_a_shared_cut_stays_as_cells_respond(template, peaks, sharing, side, sign):
+    shares = [0, 0.5, 0, 0.45, 0.1, 0.8, 0.9, 0.8, 0.9, 0.9]
+    draws = {
+        f"s{n}": sign
+        * peaks((1000, 150, round(3000 * (1 - share))), (2000, 150, round(3000 * share)), seed=n)
+        for n, share in enumerate(shares)
+    }
+    rules = template(f"g|{'+-'[sign < 0]}|root|x|tailgate|side='{side}'|{sharing}")
+    trees = by_group(rules, draws, "aabbccddee")
+    found = [
+        tree.apply(events.to_numpy())["g"].mean()
+        for tree, events in zip(trees, draws.values(), strict=True)
+    ]
+    assert found == pytest.approx(shares, abs=0.01)
+    assert not any(tree.warnings for tree in trees)
+
+
+def test_responders_close_to_the_peak_hardly_widen_its_deviation(template, peaks):
+    draws = {
+        f"s{n}": peaks((0, 1, 3000 - some), (4, 1, some), seed=n)
+        for n, some in enumerate([0, 1500] * 2)
+    }
+    trees = by_group(template(f"{TAIL}|||patient|standardize_flowset"), draws, "aabb")
+    found = [(draws[f"s{n}"]["x"] > tree.cuts["g"]).mean() for n, tree in enumerate(trees)]
+    assert found == pytest.approx([0, 0.5] * 2, abs=0.05)
+
+
+def test_a_pooled_cut_through_a_samples_own_peak_is_warned_of(template, peaks):
+    draws = {f"s{n}": peaks((at, 1, 3000), seed=n) for n, at in enumerate([0] * 9 + [2.6])}
+    trees = by_group(template(f"{TAIL}|tol=0.05|TRUE"), draws, "a" * 10)
+    assert ["own peak" in "".join(tree.warnings) for tree in trees] == [False] * 9 + [True]
+
+
+def test_a_lone_resting_tube_says_that_the_cohorts_peak_may_be_the_response(template, peaks, gate):
+    cohort = {n: peaks((0, 1, 500), (8, 1, 2500 * bool(n)), seed=n) for n in range(6)}
+    assert "misses them in every sample" in gate(template(TAIL), cohort)[0].tree.warnings[0]
 
 
 def test_cd69_on_a_log_scale_agrees_with_each_tubes_negatives(data, run_gates):
@@ -73,9 +121,12 @@ def test_cd69_on_a_log_scale_agrees_with_each_tubes_negatives(data, run_gates):
         "cd3|+|root|CD3|mindensity",
         "cd4|+|cd3|CD4|mindensity",
         "tail|+|cd4|CD69|tailgate",
+        "standard|+|cd4|CD69|tailgate||||standardize_flowset",
         "valley|+|cd4|CD69|mindensity",
         population="cd4",
     ).gates.set_index("gate")
+    assert gates.loc["cd4", "cut"].between(1, 2).all()  # one tube's only valley is beside the pile
+    assert gates.loc["standard", "percent_of_parent"].between(1, 30).all()
     for name in ("tail", "valley"):  # the negatives end at 1.1 to 1.9 decades, by tube
         assert gates.loc[name, "cut"].between(1, 2).all()
         assert gates.loc[name, "percent_of_parent"].between(1, 30).all()

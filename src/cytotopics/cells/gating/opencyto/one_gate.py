@@ -21,8 +21,8 @@ from cytotopics.cells.gating.opencyto.singlets import is_dragged, singlet_band, 
 from cytotopics.cells.gating.opencyto.tail_guide import (
     PLAIN_SHIFT,
     TailGuide,
-    deviation,
     guide_tail,
+    pooled_cut,
     standard_cut,
 )
 from cytotopics.cells.gating.opencyto.tails import tail_cut
@@ -83,9 +83,10 @@ def guide_gate(rule: Rule, samples: Sequence[Values], rng: np.random.Generator) 
         return GateGuide(region=_from_mixture(mixture, mixture, method), mixture=mixture)
     if isinstance(method, Singlet):
         return GateGuide(region=typical_band(([] if rule.pooled else usable) or [pool], method))
-    if isinstance(method, Tail) and not rule.pooled:
+    if isinstance(method, Tail) and not rule.controls:
         tail = guide_tail([each[:, 0] for each in usable or [pool]], method)
-        return GateGuide(region=Box.above(tail.cut), tail=tail)
+        cut = pooled_cut(pool[:, 0], tail, method) if rule.pooled else None
+        return GateGuide(region=Box.above(tail.cut if cut is None else cut), tail=tail)
     return GateGuide(region=_unguided(pool, method))
 
 
@@ -94,14 +95,16 @@ def group_gate(rule: Rule, guide: GateGuide, samples: Sequence[Values]) -> Regio
 
     If the rule is not `pooled`, the gate lies on standardised values.
     """
-    if rule.pooled:
-        pool = np.concatenate(samples)
+    method, pool = rule.method, np.concatenate(samples)
+    if not (isinstance(method, Tail) and guide.tail):
         placed = fit_gate(rule.model_copy(update={"controls": None}), guide, pool)
-        return None if placed.note else placed.region
-    assert isinstance(rule.method, Tail)
-    within = [_within_limits(events, rule.method) for events in samples]
-    usable = [each[:, 0] for each in within if _enough(each)]
-    cut = standard_cut(usable, guide.tail, rule.method) if guide.tail else None
+        return placed.region if rule.pooled and not placed.note else None
+    if rule.pooled:
+        pool = _within_limits(pool, method)
+        cut = pooled_cut(pool[:, 0], guide.tail, method) if _enough(pool) else None
+    else:
+        within = [_within_limits(events, method) for events in samples]
+        cut = standard_cut([each[:, 0] for each in within if _enough(each)], guide.tail, method)
     return None if cut is None else Box.above(cut)
 
 
@@ -120,6 +123,8 @@ def fit_gate(rule: Rule, guide: GateGuide, events: Values, pooled: Region | None
     if isinstance(method, MinDensity) and _enough(events):
         return _valley_cut(_finder(rule, method), guide, events[:, 0], pooled)
     if isinstance(method, Tail) and guide.tail and _enough(events):
+        if rule.pooled and isinstance(pooled, Box):
+            return _shared_tail_cut(method, guide.tail, events[:, 0], pooled)
         return _tail_cut(method, guide.tail, events[:, 0], pooled)
     if pooled is not None and rule.pooled:
         return Placed(pooled) if guide.founded else _without_events(rule, guide)
@@ -153,16 +158,32 @@ def _tail_cut(method: Tail, guide: TailGuide, values: Values, standard: Region |
     peak = guide.find(values)
     if peak is None:
         note = "no peak matches the cohort's, so the cohort's cut was used"
+        if method.direction * (np.median(values) - guide.peak) < 0:
+            note += (
+                ". The sample lies short of that peak. If the peak is of responding cells, this "
+                "gate misses them in every sample: name controls in the template"
+            )
         return Placed(Box.above(guide.cut), note)
     reach = guide.cut - guide.peak
     if isinstance(standard, Box):
-        reach = standard.low[0] * deviation(values)
+        reach = standard.low[0] * guide.deviation(values, peak, method.direction)
     note = (
         "the whole peak lies towards the tail, and the cut moved with it. If that is a "
         "response and not the staining, name controls in the template"
     )
     far = method.direction * (peak - guide.peak) > PLAIN_SHIFT * guide.width
     return Placed(Box.above(peak + reach), note * far)
+
+
+def _shared_tail_cut(method: Tail, guide: TailGuide, values: Values, shared: Box) -> Placed:
+    peak = guide.find(values)
+    if peak is None or method.direction * (shared.low[0] - peak) > PLAIN_SHIFT * guide.width:
+        return Placed(shared)
+    note = (
+        "the pooled cut takes in much of the sample's own peak. If that is the staining and not a "
+        "response, do not collapse this gate"
+    )
+    return Placed(shared, note)
 
 
 def _valley_cut(

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.signal import find_peaks
-from scipy.stats import median_abs_deviation
 
-from cytotopics.cells.gating.opencyto.density import above_floor, binned, smooth, spread
+from cytotopics.cells.gating.opencyto.density import above_floor, binned, smooth
 from cytotopics.cells.gating.opencyto.gate_methods import Tail
 from cytotopics.cells.gating.opencyto.tails import cut_beyond, reference_peak
 from cytotopics.cells.gating.shapes import Values
@@ -19,6 +18,8 @@ LEAST_PEAK = 0.05  # of the tallest
 SMOOTHING = 0.5
 PLAIN_SHIFT = 1.5
 FARTHEST_SHIFT = 3.0
+OWN_EVENTS = 3.0  # a peak's own events reach this many of its deviations towards the tail
+MEDIAN_DISTANCE = 0.6745  # of a normal peak's events from it, in deviations
 
 
 class UsualPeak(Frozen):
@@ -39,6 +40,13 @@ class UsualPeak(Frozen):
         merit = height[peaks] * np.exp(-(((grid[peaks] - self.peak) / self.width) ** 2) / 2)
         return float(grid[peaks[merit.argmax()]]) if len(peaks) else None
 
+    def deviation(self, values: Values, peak: float, direction: int) -> float:
+        """The standard deviation of a sample's peak, which the cells that left it do not widen."""
+        beyond = direction * (above_floor(values) - peak)
+        by_other_flank = _from_distances(beyond[beyond < 0])
+        own = beyond[beyond <= OWN_EVENTS * max(by_other_flank, self.width)]
+        return _from_distances(own) or self.width
+
 
 class TailGuide(UsualPeak):
     """And the cut beyond that peak."""
@@ -47,8 +55,9 @@ class TailGuide(UsualPeak):
 
 
 def guide_tail(samples: Sequence[Values], method: Tail) -> TailGuide:
-    """A sample's peak is never looked for beyond the cut, which a first fit shows."""
-    first = _cut_pool(samples, _usual_peak(samples, method), method.model_copy(update={"bias": 0}))
+    """A sample's peak is never looked for beyond the foot of the cohort's, whatever `tol` is."""
+    plain = method.model_copy(update={"bias": 0, "auto_tol": True})
+    first = _cut_pool(samples, _usual_peak(samples, method), plain)
     width = min(first.width, abs(first.cut - first.peak) / FARTHEST_SHIFT) or first.width
     return _cut_pool(samples, UsualPeak(peak=first.peak, width=width), method)
 
@@ -70,18 +79,26 @@ def _cut_pool(samples: Sequence[Values], usual: UsualPeak, method: Tail) -> Tail
     return TailGuide(peak=peak, width=usual.width, cut=cut)
 
 
+def pooled_cut(pool: Values, guide: TailGuide, method: Tail) -> float | None:
+    """One cut for samples as they lie, beyond the cohort's peak even if another is taller."""
+    peak = guide.find(pool)
+    return None if peak is None else cut_beyond(above_floor(pool), peak, method)
+
+
 def standard_cut(samples: Sequence[Values], guide: TailGuide, method: Tail) -> float | None:
     """The cut of a group's pool, with each sample in `deviation`s from its peak."""
     found = [(values, guide.find(values)) for values in samples]
-    pool = [(above_floor(each) - at) / deviation(each) for each, at in found if at is not None]
+    pool = [
+        (above_floor(each) - at) / guide.deviation(each, at, method.direction)
+        for each, at in found
+        if at is not None
+    ]
     unitless = method.model_copy(update={"standardize": False, "rescaling": None})
     return cut_beyond(np.concatenate(pool), 0, unitless) if pool else None
 
 
-def deviation(values: Values) -> float:
-    """A standard deviation from the median absolute deviation."""
-    rest = above_floor(values)
-    return float(median_abs_deviation(rest, scale="normal")) or spread(rest)
+def _from_distances(distances: Values) -> float:
+    return float(np.median(np.abs(distances))) / MEDIAN_DISTANCE if len(distances) else 0
 
 
 def _usual_peak(samples: Sequence[Values], method: Tail) -> UsualPeak:

@@ -26,6 +26,7 @@ DEBRIS_BELOW = 0.6
 DEBRIS_BROAD = 0.2
 FOOT_OF_PEAK = 0.25
 REACH = 0.95
+MOSTLY_PILE = 0.5
 ASTRIDE_ZERO = 0.05  # of a peak's events are below zero, at the least
 
 
@@ -103,6 +104,15 @@ class ValleyFinder:
             for valley in valleys
             if valley.left_peak < guide.positive_reach and valley.right_peak > guide.negative_reach
         ]
+        if not (self.method.as_first or self.for_debris):
+            # A valley that parts only the pile from the other negatives is not the cohort's.
+            pile = np.mean(values == values.min())
+            fitting = [
+                valley
+                for valley in fitting
+                if valley.position >= guide.negative_reach
+                or pile < MOSTLY_PILE * valley.share_below
+            ]
 
         def merit(valley: Valley) -> tuple[bool, float]:
             smaller_side = min(valley.share_below, 1 - valley.share_below)
