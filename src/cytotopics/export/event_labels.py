@@ -26,7 +26,7 @@ class Gates:
             self._kept = kept[kept.index.isin(gates.index)].to_dict()
 
     def events(self, sample: Sample, gate: str) -> Flags | None:
-        """Whether each event is in the gate. None if the sample has no such gate."""
+        """Whether each event is in the gate. None if the sample has no count of it."""
         packed = self._kept.get((sample.name, gate))
         return None if packed is None else unpack_flags(packed, sample.file.n_events)
 

@@ -29,6 +29,7 @@ def write_fcs_files(results: Stored, folder: Path) -> None:
         "cluster": np.array([_number(cluster) for cluster in key.index], dtype=np.uint16),
         "topic": np.array([_number(topic) for topic in key["topic"]], dtype=np.uint16),
     }
+    lacking: dict[str, list[str]] = {gate: [] for gate in gates.parents}
     folder.mkdir()
     for name, sample in samples.items():
         cells, none = results.cells(name), np.zeros(sample.file.n_events, dtype=np.uint16)
@@ -41,15 +42,20 @@ def write_fcs_files(results: Stored, folder: Path) -> None:
             added["cell_type"] = LabelChannel(types.events(sample), len(types.key))
         for channel, gate in gate_channels.items():
             inside = gates.events(sample, gate)
-            added[channel] = LabelChannel(none if inside is None else inside, 1, f"gate: {gate}")
+            label = f"gate: {gate}" + " (missing)" * (inside is None)
+            added[channel] = LabelChannel(none if inside is None else inside, 1, label)
+            lacking[gate] += [name] * (inside is None)
         keywords = _matrix(sample) | _markers(sample, panel, projected=results.projected)
         write_with_labels(folder / f"{file_stem(name)}.fcs", sample.file, added, keywords)
     listed = key.assign(cluster_channel=numbers["cluster"], topic_channel=numbers["topic"])
     _write_key(folder / "key.csv", listed.reset_index())
-    ranges = [("cell_type", *row) for row in types.key.itertuples(index=False)]
-    ranges += [(x, gate, gates.parents[gate], 1, 1) for x, gate in gate_channels.items()]
+    ranges = [("cell_type", *row, "") for row in types.key.itertuples(index=False)]
+    ranges += [
+        (channel, gate, gates.parents[gate], 1, 1, "; ".join(lacking[gate]))
+        for channel, gate in gate_channels.items()
+    ]
     if ranges:
-        columns = ["channel", *types.key]
+        columns = ["channel", *types.key, "missing_in"]
         _write_key(folder / "key_types_gates.csv", pd.DataFrame(ranges, columns=columns))
 
 

@@ -147,7 +147,8 @@ _SENTENCES = {
     "mirror": "The same test as {topic}'s: two topics sum to 1.",
     "rest": "The same test as that of {topic}: the two make up their parent.",
     "small_parents": (
-        "Left out, as it was measured in fewer than {fewest} cells: {specimens} of the samples."
+        "Left out, as it is missing or was measured in fewer than {fewest} cells: {specimens} of "
+        "the samples."
     ),
     "staining_differs": (
         "The lineage markers' brightness differs too, so this may come from staining."

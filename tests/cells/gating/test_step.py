@@ -1,5 +1,6 @@
 """A template in a whole run: what its numbers mean, and what reaches the tables."""
 
+import flowio
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +8,7 @@ import pytest
 import cytotopics
 from cytotopics import InputError
 from cytotopics.cells.gating.step import ApplyGates
+from cytotopics.export import export_results
 from cytotopics.fcs.writer import write_fcs
 
 SMALL = {"cluster": {"method": "kmeans", "n_clusters": 3}, "topics": {"k": 2, "bootstrap": 0}}
@@ -59,6 +61,33 @@ def test_a_share_that_nothing_supports_is_missing_and_untested(run_gates, tmp_pa
     assert set(results.tests.query("kind == 'gate'")["feature"]) == {"T", "killer"}
     assert any("'CD69+'" in text and "share is missing" in text for text in results.warnings)
     assert any("Left out" in text and "'magic'" in text for text in results.warnings)
+
+
+def test_one_samples_missing_share_is_marked_in_the_tests_and_the_export(
+    run_gates, tmp_path, peaks
+):
+    """Only one tube in eight has a valley in CD69, and the cohort's pool has none."""
+    for n in range(8):
+        cd69 = peaks((0, 1, 2000), seed=n) if n else peaks((-0.6, 0.2, 100), (0.6, 0.2, 100))
+        events = np.hstack([peaks((0, 1, len(cd69)), seed=9), cd69])
+        write_fcs(tmp_path / f"s{n}.fcs", events, ["PE-A", "APC-A"], ["CD3", "CD69"])
+    files = [str(tmp_path / f"s{n}.fcs") for n in range(8)]
+    results = run_gates(
+        pd.DataFrame({"file": files, "arm": list("ab" * 4)}),
+        *("all|+|root|CD3|boundary", "g|+|all|CD69|mindensity"),
+        until="stats",
+        study=SMALL | {"outcomes": [{"name": "arm", "column": "arm"}]},
+        population="all",
+        transform="none",
+        qc=False,
+    )
+    assert list(results.gates.query("gate == 'g'")["count"].isna()) == [False] + [True] * 7
+    assert "is missing" in results.tests.query("feature == 'g'")["note"].iloc[0]
+    export_results(tmp_path / "out", "fcs", tmp_path / "fcs")
+    labels = [flowio.FlowData(tmp_path / "fcs" / f"s{n}.fcs").pns_labels[-1] for n in range(2)]
+    assert labels == ["gate: g", "gate: g (missing)"]
+    key = pd.read_csv(tmp_path / "fcs" / "key_types_gates.csv", index_col="name")
+    assert key["missing_in"].dropna().to_dict() == {"g": "s1; s2; s3; s4; s5; s6; s7"}
 
 
 def test_a_gate_drawn_in_r_needs_the_scale_that_it_was_drawn_on(lab, run_gates):
