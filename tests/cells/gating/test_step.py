@@ -90,6 +90,21 @@ def test_one_samples_missing_share_is_marked_in_the_tests_and_the_export(
     assert key["missing_in"].dropna().to_dict() == {"g": "s1; s2; s3; s4; s5; s6; s7"}
 
 
+def test_a_range_of_another_scale_does_not_make_unstained_cells_positive(
+    run_gates, tmp_path, peaks
+):
+    events = np.hstack([peaks((50, 100, 3000)), peaks((50, 100, 3000), seed=1)])
+    write_fcs(tmp_path / "a.fcs", events, ["PE-A", "APC-A"], ["CD69", "CD3"])
+    gates = run_gates(
+        pd.DataFrame({"file": [str(tmp_path / "a.fcs")]}),
+        *("all|+|root|CD3|boundary", "plain|+|all|CD69|mindensity"),
+        "decades|+|all|CD69|mindensity|gate_range=c(1, 3)",
+        population="all",
+        qc=False,
+    ).gates.set_index("gate")["percent_of_parent"]
+    assert gates["plain"] < 2 and np.isnan(gates["decades"])
+
+
 def test_a_gate_drawn_in_r_needs_the_scale_that_it_was_drawn_on(lab, run_gates):
     samples = lab.samples.assign(file=[str(lab.folder / name) for name in lab.samples["file"]])
     drawn = "new('rectangleGate', min = c('PE-A' = 2), max = c('PE-A' = 9), parameters = 'PE-A')"

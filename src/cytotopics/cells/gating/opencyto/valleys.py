@@ -149,14 +149,17 @@ class ValleyFinder:
     def places_peak(self, values: Values) -> bool:
         """Whether anything says on which side of the cut a single peak belongs.
 
-        A `gate_range` does, if it is on the events' scale and the peak is outside it.
+        Zero does, if the peak lies astride it and no `gate_range` forces the cut below the peak. A
+        range does, if it is on the events' scale and the peak is outside it.
         """
-        if self.method.as_first or self._end_of_negatives(values) is not None:
+        if self.method.as_first:
             return True
         low, high = self.method.gate_range or (-np.inf, np.inf)
         density, span = Density.of(values, self.method.adjust), np.ptp(values)
-        in_sight = low < values.max() + span and high > values.min() - span
         peak = density.grid[density.height.argmax()]
+        if peak < high and self._end_of_negatives(values) is not None:
+            return True
+        in_sight = low < values.max() + span and high > values.min() - span
         return bool(in_sight and high - low > density.bandwidth and not low < peak < high)
 
     def shoulder(self, values: Values) -> float | None:
