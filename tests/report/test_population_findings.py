@@ -93,10 +93,13 @@ def test_absolute_counts_are_told_in_cells_per_microlitre(table, page_at, tmp_pa
     assert curves.max() == 100
 
 
-def test_a_share_that_is_told_beside_one_of_another_parent_names_its_own(raw):
+def test_a_finding_told_beside_another_names_its_own_parent_and_unit(raw):
     run = RunData(raw.results)
-    rows = run.primaries("", ["cell_type"]).dropna(subset="p").set_index("feature", drop=False)
-    assert briefly(run, rows.loc["CD8 naive"], "CD8 T").startswith("CD8 naive cells (odds ratio")
-    assert briefly(run, rows.loc["CD8 naive"], "T").startswith(
-        "CD8 naive cells among CD8 T cells ("
-    )
+    rows = run.primaries("", ["cell_type", "marker_level"]).dropna(subset="p")
+    rows = rows.set_index("feature", drop=False)
+    naive, sibling, cousin = (rows.loc[x] for x in ("CD8 naive", "CD8 Temra", "CD4 naive"))
+    assert briefly(run, naive, sibling).startswith("CD8 naive cells (odds ratio")
+    assert briefly(run, naive, cousin).startswith("CD8 naive cells among CD8 T cells (")
+    level = rows.query("marker != '' and parent == ''").iloc[0]
+    assert briefly(run, level, naive).endswith(" on the biexponential scale)")
+    assert "scale" not in briefly(run, level, level)

@@ -106,7 +106,7 @@ def test_the_menu_stays_and_labels_can_be_read(tab):
 def test_no_code_reaches_the_reader(tab):
     tab.evaluate("document.querySelectorAll('#findings details').forEach(x => x.open = true)")
     text = tab.inner_text("main")
-    assert not re.findall(r"ph_p|q_primary|\bthe event\b|\b(?:topic|cluster)_\d", text)
+    assert not re.findall(r"ph_p|q_primary|`|\bthe event\b|\b(?:topic|cluster)_\d", text)
 
 
 def test_figures_tables_and_text_can_be_saved_or_copied(tab, saved, small_results):

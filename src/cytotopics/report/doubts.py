@@ -1,5 +1,6 @@
 """Everything that should make a reader doubt the findings."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -38,6 +39,11 @@ class Caution:
     text: str
     plot: Link | None = None
     section: str = ""
+
+    @property
+    def parts(self) -> list[str]:
+        """Plain text, then something to type, and so on in turn."""
+        return re.split(r"`([a-z_ -]+)`", self.text)
 
 
 def doubts(run: RunData, subjects: list[Subject]) -> dict[str, list[Caution]]:

@@ -119,7 +119,10 @@ def _clearest_cluster(run: RunData, subject: Subject, topic: pd.Series) -> str:
     marking = _marking(run, topic["feature"])[:TOP_CLUSTERS]
     for row in (each.row for each in subject.of_kind("cluster")):
         if row["feature"] in marking and row[_SAME_TEST].equals(topic[_SAME_TEST]):
-            shares, told = row[["median_reference", "median_other"]], sentences.briefly(run, row)
+            shares, told = (
+                row[["median_reference", "median_other"]],
+                sentences.briefly(run, row, topic),
+            )
             if len(row["effect"].facts["contrasts"]) == 1 and shares.notna().all():
                 name = quoted(run.legend.cluster_name(row["feature"]))
                 told = f"{name}, with medians of {series(map(percent, shares))} of cells"

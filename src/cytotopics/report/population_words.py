@@ -27,8 +27,12 @@ def cells_of(run: RunData, kind: str, population: str) -> str:
 
 def measure_of(run: RunData, row: pd.Series) -> str:
     """Such as "level of pS6 in B cells"."""
-    panel = row["population"].partition(PANEL_MARK)[0] if run.results.panels else ""
+    panel = panel_of(run, row)
     return _measure_of(run, row) + f" (panel {panel})" * bool(panel)
+
+
+def panel_of(run: RunData, row: pd.Series) -> str:
+    return row["population"].partition(PANEL_MARK)[0] if run.results.panels else ""
 
 
 def _measure_of(run: RunData, row: pd.Series) -> str:

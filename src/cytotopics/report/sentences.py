@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from cytotopics.notices import Notice
-from cytotopics.report.population_words import cells_of, is_median, measure_of, scale_name
+from cytotopics.report.population_words import cells_of, is_median, measure_of, panel_of, scale_name
 from cytotopics.report.run_data import RunData
 from cytotopics.tables.values import fold
 from cytotopics.wording.explanations import explain, step_of
@@ -149,23 +149,23 @@ def alongside(run: RunData, row: pd.Series, others: pd.DataFrame) -> Iterator[st
     leads = {True: "The same holds for", False: "The reverse holds for"}
     for same, lead in leads.items():
         rows = others[(others["direction"] == row["direction"]) == same]
-        if named := series(
-            (briefly(run, each, row["parent"]) for _, each in rows.iterrows()), _MOST_BESIDE
-        ):
+        if named := series((briefly(run, each, row) for _, each in rows.iterrows()), _MOST_BESIDE):
             yield f"{lead} {named}."
 
 
-def briefly(run: RunData, row: pd.Series, parent: str = "") -> str:
-    """A population or cluster, with its effect. A share of another `parent` names its own."""
+def briefly(run: RunData, row: pd.Series, lead: pd.Series) -> str:
+    """A population or cluster, with its effect. It names what it does not share with the `lead`."""
     name = cells_of(run, row["kind"], row["population"])
     if row["kind"] == "cluster":
         name = quoted(run.legend.cluster_name(row["feature"]))
-    if row["kind"] in ("cell_type", "gate") and row["parent"] != parent:
+    if row["kind"] in ("cell_type", "gate") and row["parent"] != lead["parent"]:
         name += f" among {cells_of(run, row['kind'], row['parent'])}"
     if row["marker"]:
         name = f"{row['marker']}{'' if is_median(row) else '+'} in {name}"
-    ends, signed, _ = _ends(run, row)
-    return f"{name} ({_measure(row)} {number(ends.iloc[0], 2, signed)})"
+    ends, signed, unit = _ends(run, row)
+    unit *= unit != _ends(run, lead)[2]
+    panel = panel_of(run, row) if panel_of(run, row) != panel_of(run, lead) else ""
+    return f"{name} ({panel and f'panel {panel}, '}{_measure(row)} {number(ends.iloc[0], 2, signed)}{unit})"
 
 
 def _measure(row: pd.Series) -> str:
