@@ -32,7 +32,7 @@ def test_each_share_is_its_count_over_its_parents(small_results):
         assert np.allclose(table[header], expected.reindex(table.index), equal_nan=True), header
 
 
-def test_metadata_stays_as_written_without_paths_and_left_out_samples_say_why(tmp_path):
+def test_metadata_stays_as_written_without_paths_or_unused_clinical_columns(tmp_path):
     samples = pd.DataFrame(
         {
             "Tube": ["01", "02", "03", "04", "05"],
@@ -40,6 +40,7 @@ def test_metadata_stays_as_written_without_paths_and_left_out_samples_say_why(tm
             "replicate": [1, 2, 1, 1, 2],
             "cells": ["2.5", "NA", "1", "3", "4"],
             "lot": ["1.1", "1.10", "2", "2", "2"],
+            "box": ["007", "8", "9", "9", "9"],
             "scan": ["", r"C:\lab\scans", "", "", ""],
             "raw": "export/a.fcs",
             "a": [30, 10, 0, 5, 1],
@@ -66,9 +67,8 @@ def test_metadata_stays_as_written_without_paths_and_left_out_samples_say_why(tm
         "replicate": [1, 2, 1, 1, None],
         "cells (metadata)": [2.5, None, 1, 3, None],
         "lot": ["1.1", "1.10", "2", "2", ""],
-        "MRN": ["007", "007", "8", "9", ""],
+        "box": ["007", "8", "9", "9", ""],
         "best": ["CR", "CR", "PD", "PD", ""],
-        "lot (clinical table)": ["x", "x", "x", "x", ""],
         "months": [3.5, 3.5, 9, 12, None],
         "died": ["yes", "yes", "no", "no", ""],
         "best (outcome)": ["good", "good", "poor", "poor", ""],

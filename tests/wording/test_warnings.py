@@ -16,7 +16,7 @@ def test_a_notice_reads_the_same_once_stored():
 def test_a_remark_follows_its_file_or_its_samples():
     assert warning(remark("{odd}.", file="a.csv")) == "a.csv: {odd}."
     grouped = by_sample({"s1": ["x.", "y."], "s2": ["x."]})
-    assert list(map(warning, grouped)) == ["Sample 's1', 's2': x.", "Sample 's1': y."]
+    assert list(map(warning, grouped)) == ["Samples 's1', 's2': x.", "Sample 's1': y."]
 
 
 def test_every_kind_that_is_raised_has_its_words():

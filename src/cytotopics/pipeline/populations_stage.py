@@ -25,7 +25,7 @@ def stages(inputs: Inputs, results: Stored) -> Iterator[Stage]:
     if inputs.study.samples.panel:
         omitted.append(inputs.cohort.table.require(inputs.study.samples.panel))
     for panel, own in ({"": inputs} | inputs.panels).items():
-        metadata = sample_metadata(own.cohort, omitted)
+        metadata = sample_metadata(inputs.study, own.cohort, omitted)
         build = partial(_write, results, metadata)
         depends_on = (metadata, results.fingerprint("samples"), _shares_depend_on(results))
         yield Stage("populations", depends_on, build, "report", fingerprints.of_code(), panel)

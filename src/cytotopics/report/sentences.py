@@ -165,7 +165,8 @@ def briefly(run: RunData, row: pd.Series, lead: pd.Series) -> str:
     ends, signed, unit = _ends(run, row)
     unit *= unit != _ends(run, lead)[2]
     panel = panel_of(run, row) if panel_of(run, row) != panel_of(run, lead) else ""
-    return f"{name} ({panel and f'panel {panel}, '}{_measure(row)} {number(ends.iloc[0], 2, signed)}{unit})"
+    effect = f"{_measure(row)} {number(ends.iloc[0], 2, signed)}{unit}"
+    return f"{name} ({panel and f'panel {panel}, '}{effect})"
 
 
 def _measure(row: pd.Series) -> str:

@@ -1,4 +1,4 @@
-"""What the study's tables say of each sample, used or not, to stand beside its results."""
+"""What the study's tables say of each sample, to stand beside its results."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -10,6 +10,7 @@ import pandas as pd
 from cytotopics.errors import InputError
 from cytotopics.study.cohort import Cohort
 from cytotopics.study.design import Survival
+from cytotopics.study.settings import Study
 from cytotopics.tables.table import Table
 from cytotopics.tables.values import cell_text, fold, number_readings
 
@@ -17,10 +18,11 @@ _PATH = re.compile(r"(/[^/\s]+/|[A-Za-z]:[\\/]|\\\\|[~.]+[\\/])|.*[\\/].*\.[A-Za
 _CODE = re.compile(r"0\d|\d{16}|\d+[eE]\d")  # as a number it would lose digits, or its meaning
 
 
-def sample_metadata(cohort: Cohort, omitted: Collection[str]) -> pd.DataFrame:
+def sample_metadata(study: Study, cohort: Cohort, omitted: Collection[str]) -> pd.DataFrame:
     """By sample: the columns of the sample table and the clinical table, then the outcomes.
 
-    Columns of paths are left out, and so are the `omitted` ones of the sample table.
+    Columns of paths are left out, and so are the `omitted` ones of the sample table. A clinical
+    table may hold names and dates of birth, so it gives only what the study tests or adjusts for.
     """
     samples, headers = cohort.samples, cohort.headers
     unwanted = {headers.get("id"), headers.get("file"), *omitted}
@@ -32,10 +34,9 @@ def sample_metadata(cohort: Cohort, omitted: Collection[str]) -> pd.DataFrame:
     parts = {"sample table": own}
     if cohort.clinical:
         table, patients = cohort.clinical
-        rows = _typed(table, table.frame.loc[patients.index])
-        ids = [*map(fold, patients)]
-        rows = rows[[x for x in rows if [*map(fold, table.frame.loc[rows.index, x])] != ids]]
-        rows = rows.set_axis(patients)
+        named = [*study.stats.covariates, *(x for each in study.outcomes for x in each.columns())]
+        used = table.frame.columns.intersection([x for x in map(table.find, named) if x])
+        rows = _typed(table, table.frame.loc[patients.index, used]).set_axis(patients)
         parts["clinical table"] = rows.reindex(samples["patient"]).set_axis(samples.index)
     outcomes = {}
     for each in cohort.design.outcomes:

@@ -9,7 +9,7 @@ from cytotopics.wording.explanations import explain, filled
 # Each is filled with, or called with, a notice's facts and its samples if it has any.
 _SENTENCES: dict[str, str | Callable[..., str]] = {
     "remark": lambda text, samples=(), **_: (
-        f"Sample {listing(samples)}: {text}" if samples else text
+        f"Sample{'s' * (len(samples) > 1)} {listing(samples)}: {text}" if samples else text
     ),
     "changed_methods": (
         "The method of {steps} has changed since the model was fitted, so a sample may "

@@ -167,6 +167,13 @@ def test_empty_tiny_and_constant_parents_finish_with_a_warning(row, alone, templ
         assert "g" in gated.tree.unfounded or not alone
 
 
+def test_an_empty_gate_is_warned_of_once_and_not_for_each_level_below(template, gate):
+    rows = ["a|+|root|x|boundary|min = 9", "b|+|a|x|boundary", "c|+|b|x|boundary"]
+    events = pd.DataFrame({"x": np.linspace(0, 1, 100)})
+    (warning,) = gate(template(*rows), {"s": events})["s"].tree.warnings
+    assert warning.startswith("Gate 'b': its parent 'a' is empty")
+
+
 def test_a_few_samples_that_resolve_a_shoulder_guide_the_rest(template, peaks, gate):
     cohort = {n: peaks((0, 1, 2400), (2, 2, 600), seed=n) for n in range(10)}
     cohort |= {n: peaks((0, 1, 2800), (4.5, 0.6, 200), seed=n) for n in (10, 11)}

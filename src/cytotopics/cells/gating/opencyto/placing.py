@@ -147,7 +147,9 @@ class _Gating:
         self.gates[rule.name] = gate
         self.masks[rule.name] = gate.select(self.columns, self.masks)
         if rule.parent is not None and not self.masks[rule.parent].any():
-            note = f"its parent '{rule.parent}' is empty, and so is the gate"
+            note = f"its parent '{rule.parent}' is empty, and so are the gate and any below it"
+            if (above := self.gates[rule.parent].parent) and not self.masks[above].any():
+                note = ""
         if note:
             self.warnings.append(f"Gate '{rule.name}': {note}.")
         if not founded:
