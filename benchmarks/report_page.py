@@ -49,8 +49,7 @@ def time_opening(tab: Page, report: Path) -> float:
     """Until the figures under the opening are drawn."""
     start = time.perf_counter()
     tab.goto(report.absolute().as_uri())
-    for figure in tab.locator(".leading figure").all():
-        figure.locator(DRAWN).wait_for()
+    tab.wait_for_function("!document.querySelector('.leading [aria-busy=true]')")
     return time.perf_counter() - start
 
 

@@ -122,9 +122,9 @@
       const [kind, colours, x, y] = [chosenPopulation(), chosenColouring(), markers[across.value], markers[up.value]];
       const [inside, only] = [new Set(kind?.codes), level.value && Number(level.value.split(" ")[1])];
       const levelOf = (cell) => colours.of[codes[colours.by][cell]];
-      const cells = { shown: [], others: [] };
+      const cells = { shown: [], others: [] }, who = patient.value;
       codes.sample.forEach((sample, cell) => {
-        const isShown = (!kind || inside.has(codes[kind.by][cell])) && (!patient.value || patients[sample] === patient.value)
+        const isShown = (!kind || inside.has(codes[kind.by][cell])) && (!who || patients[sample] === who)
           && (only === "" || levelOf(cell) === only);
         cells[isShown ? "shown" : "others"].push(cell);
       });
