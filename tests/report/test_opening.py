@@ -45,6 +45,13 @@ def test_a_claim_keeps_its_caveats(trial):
     assert re.search(r"naive\d \(with a caveat below\)", claim(page, "rose from pre to post."))
 
 
+def test_a_cluster_with_a_caveat_of_its_own_does_not_speak_for_its_topic(trial):
+    def turn(tests):
+        return tests.assign(median_other=tests["median_other"].mask(tests["kind"] == "cluster", 0))
+
+    assert "most clearly" not in claim(trial.edit(tests=turn), "rose from pre to post.")
+
+
 @pytest.mark.parametrize(("q", "is_doubted"), [(0.02, False), (0.03, True)])
 def test_a_cluster_is_told_where_no_topic_passes_and_doubted_if_the_search_could_give_it(
     trial, q, is_doubted

@@ -81,7 +81,7 @@ def _claim(
 def _of_topics(run: RunData, subject: Subject, found: list[Finding]) -> Claim:
     """Topics sum to one, so those that answer one question are one shift, told by its largest."""
     lead = max(found, key=lambda each: _size(each.row))
-    parts = [_clearest_cluster(run, subject, lead.row)]
+    parts = [_clearest_cluster(run, subject, lead)]
     alike: dict[str, list[str]] = {"same": [], "reverse": []}
     if len(run.legend.topics) == 2:
         alike["reverse"] += [
@@ -114,15 +114,13 @@ def _described(run: RunData, topic: str) -> str:
     )
 
 
-def _clearest_cluster(run: RunData, subject: Subject, topic: pd.Series) -> str:
+def _clearest_cluster(run: RunData, subject: Subject, topic: Finding) -> str:
     """A topic's weight is no count of cells, so one of its clusters gives the scale in cells."""
-    marking = _marking(run, topic["feature"])[:TOP_CLUSTERS]
-    for row in (each.row for each in subject.of_kind("cluster")):
-        if row["feature"] in marking and row[_SAME_TEST].equals(topic[_SAME_TEST]):
-            shares, told = (
-                row[["median_reference", "median_other"]],
-                sentences.briefly(run, row, topic),
-            )
+    marking = _marking(run, topic.row["feature"])[:TOP_CLUSTERS]
+    for row in (each.row for each in subject.of_kind("cluster") if not _is_weaker(each, topic)):
+        if row["feature"] in marking and row[_SAME_TEST].equals(topic.row[_SAME_TEST]):
+            shares = row[["median_reference", "median_other"]]
+            told = sentences.briefly(run, row, topic.row)
             if len(row["effect"].facts["contrasts"]) == 1 and shares.notna().all():
                 name = quoted(run.legend.cluster_name(row["feature"]))
                 told = f"{name}, with medians of {series(map(percent, shares))} of cells"
