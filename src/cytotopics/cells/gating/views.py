@@ -42,9 +42,8 @@ def _view(gate: Gate, values: Values) -> GateView:
     ranges = [_range(column, ends) for column, ends in zip(values.T, sides, strict=False)]
     counts = np.histogramdd(values, BINS[len(ranges)], ranges)[0]
     beyond = [(low - 10 * (high - low), high + 10 * (high - low)) for low, high in ranges]
-    reach = (
-        beyond if isinstance(shape, Band | Box | Ceiling) else ranges
-    )  # open sides are not drawn
+    is_open = isinstance(shape, Band | Box | Ceiling)
+    reach = beyond if is_open else ranges  # open sides are not drawn
     drawn = {"outline": shape.outline(*reach)} if len(ranges) == 2 else {"interval": sides[0]}
     return GateView.model_validate(
         {"gate": gate.name, "dims": gate.dims[:2], "inside": gate.inside}
