@@ -50,7 +50,8 @@ def test_dropped_cells_leave_every_table_and_export(lab, tmp_path):
 
     for kind in ("fcs", "h5ad", "xlsx"):
         export_results(lab.out, kind, tmp_path / f"all.{kind}")
-    numbers = flowio.FlowData(tmp_path / "all.fcs/001_pre.fcs").as_array(preprocess=False)[:, -2]
+    exported = flowio.FlowData(tmp_path / "all.fcs/001_pre.fcs")
+    numbers = exported.as_array(preprocess=False)[:, exported.pnn_labels.index("cluster")]
     assert list(np.flatnonzero(numbers)) == list(left["event"])
     cells = anndata.read_h5ad(tmp_path / "all.h5ad")
     cells = cells[cells.obs["sample"] == "001_pre"]

@@ -69,7 +69,7 @@ def test_a_specimen_has_one_theta_through_tests_report_projection_and_exports(tu
     assert primary.loc[["t:cluster_1", "M/DC:cluster_1", "t:CD8 T", "r"], "p"].notna().all()
     assert {"t:cell_yield", "M/DC:cell_yield"} <= set(primary.index)
     page = results.report.read_text(encoding="utf-8")
-    assert "Cell types: panel M/DC" in page and str(tmp_path) not in page
+    assert "Tree of cell types: panel M/DC" in page and str(tmp_path) not in page
     assert {"t_umap_clusters", "m_dc_umap_clusters", "topic_lift"} <= set(results.figures)
 
     for rows in (tubes, tubes.query("tube == 't'")):

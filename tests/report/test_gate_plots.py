@@ -6,6 +6,7 @@ import pytest
 
 import cytotopics
 from cytotopics.cells.event_files import open_events
+from cytotopics.cells.gating.outliers import ODD_CUT
 from cytotopics.cells.transforms.scales import Arcsinh, Linear
 from cytotopics.report.gate_axes import Units
 from cytotopics.report.gate_plots import GatePlot, PlotAxis, _plot, gate_plots
@@ -87,6 +88,9 @@ def test_a_log_amplified_cohort_has_its_cuts_and_floor_as_measured(data, tmp_pat
         assert (cd3 >= plot.sides[0][0]).sum() == pytest.approx(counts[file.stem, "T"], abs=2)
         (pile,) = plot.piles
         assert float(pile.split("%")[0]) == pytest.approx(100 * (cd3 <= 1).mean(), abs=1)
+    # gates.csv words an odd cut on the template's scale, and the page in the instrument's units.
+    odd = (run["gates"][["sample", "gate"]] == ["sample02", "CD4"]).all(axis=1)
+    run["gates"]["outlier"] = np.where(odd, ODD_CUT.format(0.26, 2.9), "")
     flags = tube_flags(run)
     cut = plots["sample02", "CD4"].keeps().split()[-1]
     assert f"Its cut is at {cut}, against" in flags["sample02"][0].reason
