@@ -11,7 +11,7 @@ from cytotopics.report.axis_ticks import in_short
 from cytotopics.report.gate_plots import GatePlot, gate_plots
 from cytotopics.report.paths import without_folders
 from cytotopics.report.run_data import RunData
-from cytotopics.wording.words import quoted
+from cytotopics.wording.words import capitalised, quoted
 
 _CUT_REASON = ODD_CUT.partition("{")[0]
 
@@ -69,5 +69,5 @@ def _remarks(run: RunData) -> Iterator[tuple[str, Flag]]:
             gate = each.facts.get("gate", "")
             text = without_folders(each.facts["text"], run.settings)
             text = text.removeprefix(f"Gate '{gate}': ")
-            flag = Flag(each.facts["plots"], gate, text[0].upper() + text[1:])
+            flag = Flag(each.facts["plots"], gate, capitalised(text))
             yield from ((sample, flag) for sample in each.samples)

@@ -22,8 +22,13 @@ def quoted(name: str) -> str:
     return f"“{name}”"
 
 
+def capitalised(text: str) -> str:
+    """The rest keeps its case, unlike with `str.capitalize`."""
+    return text[0].upper() + text[1:]
+
+
 def sentence(text: str) -> str:
-    return f"{text[0].upper()}{text[1:]}."
+    return f"{capitalised(text)}."
 
 
 def number(value: float, digits: int = 3, signed: bool = False) -> str:

@@ -14,7 +14,7 @@ from cytotopics.report.run_data import RunData
 from cytotopics.report.sentences import between_sides, side_name
 from cytotopics.wording.explanations import step_of
 from cytotopics.wording.warnings import asked
-from cytotopics.wording.words import stated
+from cytotopics.wording.words import capitalised, stated
 
 MOST_SQUARES = 60_000  # with more, single comparisons are left out
 _STRONGEST = "The strongest of each square"
@@ -66,7 +66,7 @@ def _views(run: RunData, rows: pd.DataFrame) -> Iterator[Json]:
     shared = {
         "panel": run.panel,
         "tests": first[["outcome", "question"]].to_dict(),
-        "question": _capital(asked(first["outcome"], first["question"])),
+        "question": capitalised(asked(first["outcome"], first["question"])),
         "measure": "Share positive" if first["share"] else "Median level",
         "rows": [_row(run, own[x], own.values()) for x in populations],
         "markers": markers,
@@ -157,8 +157,4 @@ def _words(run: RunData, row: pd.Series, markers: list[str], mixed: bool) -> Jso
             "Each square shows its own strongest comparison, so colours may be of different "
             "comparisons. Point at a square to see which."
         )
-    return {"note": note, "scale": _capital(", ".join([scale, *steps]))}
-
-
-def _capital(text: str) -> str:
-    return text[0].upper() + text[1:]
+    return {"note": note, "scale": capitalised(", ".join([scale, *steps]))}

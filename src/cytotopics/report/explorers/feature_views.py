@@ -27,7 +27,7 @@ def subjects(run: RunData) -> list[Json]:
     legend, tests = run.legend, run.tests if run.has("tests") else pd.DataFrame()
     asked = tests[tests["primary"]].groupby("outcome")["question"].unique() if len(tests) else {}
     axes = {"visits": legend.visits, "conditions": legend.conditions}
-    pairs = {interaction_name(x): x for x in run.settings["stats"].get("interactions", [])}
+    pairs = _interactions(run)
     names = {"": series(name for name, each in axes.items() if each[1:]).capitalize() or "Nothing"}
     names |= {each["name"]: each["name"] for each in run.summary["cohort"]["outcomes"]}
     names |= {name: f"Interaction: {name}" for name in pairs if name in asked}
@@ -36,6 +36,10 @@ def subjects(run: RunData) -> list[Json]:
         for x, name in names.items()
     ]
     return found[len(legend.occasions) == 1 and len(found) > 1 :]
+
+
+def _interactions(run: RunData) -> dict[str, list[str]]:
+    return {interaction_name(x): x for x in run.settings["stats"].get("interactions", [])}
 
 
 def _views(run: RunData, outcome: str, questions: Iterable[str], pair: list[str]) -> Iterator[Json]:
@@ -101,8 +105,8 @@ def _outcome(run: RunData, name: str) -> Json:
 
 def median_split(run: RunData, row: pd.Series, values: np.ndarray) -> Json:
     """For a test of survival, each specimen's side of the median at that test's visit, or "-"."""
-    pairs = {interaction_name(x): x for x in run.settings["stats"].get("interactions", [])}
-    named = pairs[row["outcome"]] if row["question"] == "interaction" else [row["outcome"]]
+    is_pair = row["question"] == "interaction"
+    named = _interactions(run)[row["outcome"]] if is_pair else [row["outcome"]]
     outcome = next(name for name in named if run.outcome_settings(name)["event"])
     rows, specimens = _rows(run, outcome), run["specimens"]
     there = (specimens["time"] == row["visit"]) & (specimens["condition"] == row["condition"])

@@ -14,7 +14,7 @@ from cytotopics.report.explorers.feature_views import Json, median_split, subjec
 from cytotopics.report.explorers.spec import Explorer
 from cytotopics.report.population_words import axis_name, is_median, measure_of
 from cytotopics.report.run_data import RunData
-from cytotopics.wording.words import counted, stated
+from cytotopics.wording.words import capitalised, counted, stated
 
 MOST_BYTES = 4_350_000  # compressed; under 6 MB as base64
 MANY_VALUES = 500_000  # beyond which they get four significant figures, not six
@@ -132,9 +132,8 @@ def _feature(run: RunData, own: pd.Series, tests: list[pd.Series], digits: int) 
         named = own.copy()
         if is_cluster := kind in ("absolute", "marker_level") and population in legend.clusters:
             named["parent"] = own["parent"] and legend.cluster_tag(population)
-        axis, title = axis_name(run, named), measure_of(run, own)
+        axis, title = axis_name(run, named), capitalised(measure_of(run, own))
         name = legend.cluster_name(population) if is_cluster else population
-        title = title[0].upper() + title[1:]
     else:
         axis, shape = _AXES[kind]
         if kind == "topic":
