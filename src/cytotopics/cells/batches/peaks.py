@@ -8,9 +8,10 @@ from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage, optimize, signal
+from scipy import ndimage, optimize
 
 from cytotopics.cells.arrays import Doubles, Indices
+from cytotopics.cells.curves import summits
 
 # The levels at which a sample is summarised. They crowd into the tails, where rare cells are.
 LEVELS = (1 - np.cos(np.linspace(0, np.pi, 257))) / 2
@@ -112,4 +113,4 @@ def _overlay(density: Doubles, anchor: Doubles) -> Doubles:
 def _peaks(density: Doubles) -> Indices:
     """The bins of the distinct peaks, however small a share of the cells each holds."""
     height = np.log(density + BACKGROUND / BINS)
-    return signal.find_peaks(height, prominence=-np.log(1 - VALLEY_DEPTH))[0]
+    return summits(height, prominence=-np.log(1 - VALLEY_DEPTH))

@@ -4,9 +4,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.signal import find_peaks
 
 from cytotopics.cells.arrays import Flags
+from cytotopics.cells.curves import prominences, summits
 from cytotopics.cells.gating.opencyto.density import binned, smooth
 from cytotopics.cells.gating.shapes import Values
 
@@ -55,8 +55,9 @@ def foot_of(at: float, values: Values, finest: float, reach: float) -> float:
 def peaks_of(values: Values, finest: float) -> list[Peak]:
     """At least one peak, from left to right. Detail below `finest` is smoothed away."""
     grid, height, bandwidth = _density(values, finest)
-    tops, shape = find_peaks(np.r_[0, height, 0], prominence=0)
-    tops, risen = tops - 1, shape["prominences"]
+    padded = np.r_[0, height, 0]
+    tops = summits(padded)
+    tops, risen = tops - 1, prominences(padded, tops)
     # On this scale the estimate has a standard error of 1/2 at any height.
     root = np.sqrt(np.array([height[tops], height[tops] - risen]) * len(values) * bandwidth * 3.54)
     real = (risen >= LEAST_RISE * height[tops]) & (root[0] - root[1] >= STANDARD_ERRORS * 0.5**0.5)

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
-from scipy import ndimage, signal
+from scipy import ndimage
 
 from cytotopics.cells.arrays import Doubles, Flags, Indices
+from cytotopics.cells.curves import summits
 from cytotopics.frozen import Frozen
 
 # Heights, as in `SignalScale`.
@@ -49,7 +50,7 @@ def find_peaks(samples: Sequence[Doubles], join_positives: bool, shoulders: bool
 
 def _valleys(density: Doubles) -> list[float]:
     """An empty valley is cut in its middle. Unstained cells are one peak, however they lie."""
-    modes = signal.find_peaks(np.log(density), prominence=DEPTH)[0]
+    modes = summits(np.log(density), prominence=DEPTH)
     return [
         max(MIDDLES[a:b][density[a:b] < 1.05 * density[a:b].min()].mean(), NOISE)
         for a, b in pairwise(modes)

@@ -5,10 +5,10 @@ from itertools import pairwise
 from typing import Self
 
 import numpy as np
-from scipy.signal import find_peaks
 from scipy.special import eval_hermitenorm
 
 from cytotopics.cells.arrays import Flags, Indices
+from cytotopics.cells.curves import summits
 from cytotopics.cells.gating.shapes import Values
 
 GRID_POINTS = 512
@@ -98,12 +98,12 @@ class Density:
 
     def peaks(self) -> Indices:
         """Grid indices of every peak, tallest first."""
-        found = find_peaks(self.height)[0]
+        found = summits(self.height)
         return found[np.argsort(-self.height[found], kind="stable")]
 
     def dips(self) -> Values:
         """The position of every valley, however slight, lowest first."""
-        found = find_peaks(-self.height)[0]
+        found = summits(-self.height)
         return self.grid[found[np.argsort(self.height[found], kind="stable")]]
 
     def valleys(self, least_height: float = 0.0) -> list[Valley]:
@@ -113,7 +113,7 @@ class Density:
         over.
         """
         below = np.cumsum(self.height) / self.height.sum()
-        peaks = find_peaks(self.height)[0]
+        peaks = summits(self.height)
         peaks = peaks[self.height[peaks] >= least_height * self.height.max()]
         while len(peaks) > 1:
             floors = np.array([self._floor(*pair) for pair in pairwise(peaks.tolist())])

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.signal import find_peaks
 
+from cytotopics.cells.curves import summits
 from cytotopics.cells.gating.opencyto.density import above_floor, binned, smooth
 from cytotopics.cells.gating.opencyto.gate_methods import Tail
 from cytotopics.cells.gating.opencyto.tails import cut_beyond, reference_peak
@@ -35,7 +35,8 @@ class UsualPeak(Frozen):
         if not len(seen):
             return None
         height = smooth(binned(seen, grid), grid, SMOOTHING * self.width)
-        peaks = find_peaks(height, height=LEAST_PEAK * height.max())[0]
+        peaks = summits(height)
+        peaks = peaks[height[peaks] >= LEAST_PEAK * height.max()]
         peaks = peaks[np.abs(grid[peaks] - self.peak) <= FARTHEST_SHIFT * self.width]
         merit = height[peaks] * np.exp(-(((grid[peaks] - self.peak) / self.width) ** 2) / 2)
         return float(grid[peaks[merit.argmax()]]) if len(peaks) else None

@@ -4,8 +4,8 @@ from math import factorial
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.signal import find_peaks
 
+from cytotopics.cells.curves import summits
 from cytotopics.cells.gating.opencyto.density import Density, above_floor, binned, smooth, spread
 from cytotopics.cells.gating.opencyto.gate_methods import Tail
 from cytotopics.cells.gating.shapes import Values
@@ -48,7 +48,7 @@ def cut_beyond(values: Values, peak: float, method: Tail) -> float:
     grid, slope = _slope(direction * values, method.adjust)
     beyond = grid > direction * peak
     ripple = 0 if method.as_first else RIPPLE * slope[beyond].min()
-    steep = find_peaks(-slope)[0]
+    steep = summits(-slope)
     start = next((at for at in steep if beyond[at] and slope[at] < ripple), slope.argmin())
     end = None if method.as_first else _next_population(grid, slope, start)
     foot = grid[_levels_out(slope, start, AUTO_TOLERANCE * np.abs(slope).max())]
@@ -79,8 +79,8 @@ def cut_beyond(values: Values, peak: float, method: Tail) -> float:
 def _next_population(grid: Values, slope: Values, start: int | np.integer) -> float | None:
     """The first shoulder on the lower half of the flank. A cut must not pass over it."""
     height, flank = np.cumsum(slope)[start:], slope[start:]
-    found = find_peaks(flank, height=SHOULDER * flank[0], prominence=-RIPPLE * flank[0])[0]
-    found = found[height[found] < SHOULDER * height[0]]
+    found = summits(flank, prominence=-RIPPLE * flank[0])
+    found = found[(flank[found] >= SHOULDER * flank[0]) & (height[found] < SHOULDER * height[0])]
     return float(grid[start + found[0]]) if len(found) else None
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from statistics import median_low
 
 import numpy as np
-from scipy.signal import find_peaks
 
+from cytotopics.cells.curves import summits
 from cytotopics.cells.gating.opencyto.density import (
     FAIR_SHARE,
     Density,
@@ -167,7 +167,7 @@ class ValleyFinder:
         density = Density.of(values, self.method.adjust)
         low, high = self.method.gate_range or (-np.inf, np.inf)
         bend, grid = np.gradient(np.gradient(density.height)), density.grid
-        bends = find_peaks(bend)[0]
+        bends = summits(bend)
         bends = bends[(grid[bends] > low) & (grid[bends] < high)]
         rest = Density.of(above_floor(values), self.method.adjust)
         bends = bends[grid[bends] > rest.grid[rest.height.argmax()]]
