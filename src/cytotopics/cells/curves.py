@@ -1,4 +1,4 @@
-"""A curve's summits, and quantiles of sorted values, cheap enough for inner loops.
+"""A curve's summits, and quantiles of values without NaN, cheap enough for inner loops.
 
 They give what `scipy.signal` and `np.quantile` give. The one is slow to import, the other to call.
 """
@@ -44,3 +44,13 @@ def quantile(ordered: NDArray[np.floating], level: float) -> float:
     below = int(place)
     low, high = ordered.item(below), ordered.item(min(below + 1, len(ordered) - 1))
     return low + (high - low) * (place - below)
+
+
+def quantiles(values: NDArray[np.floating], *levels: float) -> Doubles:
+    """Of values in any order. Sorting them is several times faster than numpy's partition."""
+    ordered = np.sort(values)
+    return np.array([quantile(ordered, level) for level in levels])
+
+
+def median(values: NDArray[np.floating]) -> float:
+    return quantile(np.sort(values), 0.5)

@@ -103,13 +103,13 @@ def test_dead_cells_with_narrow_pulses_do_not_make_doublets_of_large_cells(rng):
 
 
 def test_one_slice_of_side_scatter_does_not_raise_a_ceiling(rng):
-    side = rng.normal(5, 0.5, 5000)
+    side = np.sort(rng.normal(5, 0.5, 5000))
 
     def top(*raised):
         def limit(inside):
             return 2.0 if raised[0] < np.median(side[inside]) < raised[1] else 1.0
 
-        return max(following(side, 1.0, limit).y)
+        return max(following(side, 5.0, 1.0, limit).y)
 
     assert top(5.4, 5.6) == 1 and top(5.4, 5.9) == 2
 

@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 
+from cytotopics.cells.curves import quantiles
 from cytotopics.cells.gating.shapes import Values
 from cytotopics.cells.transforms.stored_scale import PANEL_SPAN, TRANSFORMED_TOP
 from cytotopics.frozen import Frozen
@@ -55,14 +56,14 @@ def logarithm(values: Values) -> Values:
 
 def scatter_axis(channel: str, values: Values) -> Axis:
     """Scatter is small both when logged and when rescaled, but only then far from zero too."""
-    low, high = np.quantile(values, [0.001, 0.999])
+    low, high = quantiles(values, 0.001, 0.999)
     logged = bool(high <= min(TRANSFORMED_TOP, 3 * low))
     return Axis(name=channel, channel=channel, logged=logged, least=0)
 
 
 def compressed(axis: Axis, values: Values) -> Axis:
     """The axis made logarithmic for all but the smallest of its `values`."""
-    unit = float(f"{np.quantile(abs(values), 0.75) / 100:.1g}") or 1.0
+    unit = float(f"{quantiles(abs(values), 0.75)[0] / 100:.1g}") or 1.0
     name = f"arcsinh({axis.name} / {unit:g})"
     return axis.model_copy(update={"name": name, "scale": "arcsinh", "unit": unit})
 
@@ -75,7 +76,7 @@ def dye_axis(name: str, channel: str, values: Values, span: float | None, mass: 
     if span:
         unit = 1.0 if mass else span / PANEL_SPAN
         return Axis(name=f"{name} (as stored, rescaled)", channel=channel, unit=unit)
-    low, tenth = np.quantile(values, [0.02, 0.1])
+    low, tenth = quantiles(values, 0.02, 0.1)
     noise = max(abs(low), 2.5 * (tenth - low))
     if noise == 0:  # the instrument records nothing below zero
         noise = np.median(values[values > 0]) / 4 if (values > 0).any() else 1

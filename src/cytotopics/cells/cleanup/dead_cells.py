@@ -5,13 +5,14 @@ brighter while alive, so the ceiling rises with side scatter, but never over the
 """
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
-from cytotopics.cells.arrays import Flags
 from cytotopics.cells.cleanup.axes import logarithm
 from cytotopics.cells.cleanup.peaks import Peak, lowest_peak, peaks_of
-from cytotopics.cells.cleanup.placed import Placed, following, plainest
+from cytotopics.cells.cleanup.placed import Placed, by_side, following, plainest
+from cytotopics.cells.curves import median, quantiles
 from cytotopics.cells.gating.shapes import Box, Ceiling, Values
 
 FINEST = 0.15  # like all brightness here, in natural logarithms
@@ -35,9 +36,11 @@ def place_dead(
     that is where the cohort's dead cells lie.
     """
     side, dye = columns[0], columns[-1]
-    plain = np.ones(len(dye), dtype=bool)
+    plain = slice(None)
     if len(columns) > 1:
-        plain = side < plainest(side) + np.log(1.8)
+        side, dye, size = (*by_side(side, dye), None) if size is None else by_side(side, dye, size)
+        least_side = plainest(side)
+        plain = slice(np.count_nonzero(side < least_side + np.log(1.8)))
     build = [] if size is None else [logarithm(size[plain]) / LARGER, side[plain] / MORE_GRANULAR]
     living, dead = _living_and_dead(dye[plain], build, dimmest)
     bad = dead.at if dead else None
@@ -52,19 +55,19 @@ def place_dead(
     if len(columns) == 1:
         shape: Box | Ceiling = Box(low=(-np.inf,), high=(level,))
     else:
-        least_size = 0 if size is None else 0.8 * np.median(size[plain & (dye < level)])
+        least_size = 0 if size is None else 0.8 * median(size[plain][dye[plain] < level])
 
-        def limit(inside: Flags) -> float:
+        def limit(inside: slice) -> float:
             own = lowest_peak(dye[inside], FINEST)
-            members = inside & own.holds(dye)
-            shrunk = size is not None and members.any() and np.median(size[members]) < least_size
+            sizes = np.empty(0) if size is None else size[inside][own.holds(dye[inside])]
+            shrunk = len(sizes) and median(sizes) < least_size
             smeared = own.right > 2 * max(living.right, FINEST) and own.at > level
             if shrunk or smeared or (bad is not None and own.at > bad - np.log(3.5)):
                 return -np.inf
             over = min(own.at + np.clip(DEVIATIONS * own.right, LEAST_MARGIN, BRIGHTER), own.end)
             return over if bad is None else min(over, 0.4 * own.at + 0.6 * bad)
 
-        shape = following(side, level, limit)
+        shape = following(side, least_side, level, limit)
     return Placed(shape=shape, good=living.at, bad=dead and dead.at).checked(columns)
 
 
@@ -80,8 +83,10 @@ def _living_and_dead(
     while peaks[0].share < LEAST_SHARE and len(peaks) > 1:
         del peaks[0]
 
+    @cache
     def build_of(peak: Peak) -> Values:
-        return np.array([np.quantile(axis[peak.holds(dye)], 0.75) for axis in build])
+        members = peak.holds(dye).nonzero()[0]
+        return np.array([quantiles(axis.take(members), 0.75) for axis in build])
 
     living = peaks[0]
     for peak in peaks[1:]:

@@ -4,7 +4,7 @@ A population is not debris for being small: in whole blood it is the lymphocytes
 weighed against the next clearly larger one, by its shape, its granularity and its antibodies.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from cytotopics.cells.cleanup.axes import logarithm
 from cytotopics.cells.cleanup.islands import Island, islands_of
 from cytotopics.cells.cleanup.peaks import foot_of
 from cytotopics.cells.cleanup.placed import LEAST_UNWANTED, Placed
+from cytotopics.cells.curves import median, quantile, quantiles
 from cytotopics.cells.gating.shapes import Box, Values
 
 # Size, granularity (side over forward scatter) and stains are all in natural logarithms.
@@ -30,12 +31,13 @@ def place_debris(
 ) -> Placed | None:
     """`columns` are linear forward and, if recorded, side scatter. None if no peak is of cells."""
     measured = np.logical_and.reduce([(each > 0) & (each < each.max()) for each in columns])
-    if measured.mean() < 0.2:
+    if np.count_nonzero(measured) / len(measured) < 0.2:
         return None
     size, side = logarithm(columns[0][measured]), logarithm(columns[-1][measured])
-    granularity, stains = side - size, [stain[measured] for stain in stains]
-    found = [each for each in islands_of(size, side) if each.members.any()]
-    edge = np.quantile(size, 0.002)
+    granularity = side - size
+    found = [each for each in islands_of(size, side) if each.events]
+    sizes = np.sort(size)
+    edge = quantile(sizes, 0.002)
 
     def shapeless(each: Island) -> bool:
         """Debris is of all sizes, or piles up against the trigger threshold."""
@@ -45,39 +47,42 @@ def place_debris(
     def is_debris(small: Island) -> bool:
         """Lymphocytes are the least granular of cells, and debris and dying cells are more so."""
         least = small.size + (SAME_SIZE if shapeless(small) else SMALLER)
-        fewest = small.members.sum() / (50 if shapeless(small) else 5)  # not merely its doublets
-        larger = (e for e in found if e.size > least and e.members.sum() >= fewest)
+        fewest = small.events / (50 if shapeless(small) else 5)  # not merely its doublets
+        larger = (e for e in found if e.size > least and e.events >= fewest)
         large = next((each for each in larger if not shapeless(each)), None)
         if large is None:
             return False
-        excess = np.median(granularity[small.members]) - np.median(granularity[large.members])
+        excess = median(granularity[small.members]) - median(granularity[large.members])
         signs = shapeless(small) + int(np.clip(np.trunc(excess / GRANULAR), -1, 2))
         if usual:
             return signs + _as_usual(small, usual) > 0
-        return signs + _unstained(stains, small.members, large.members) > 0
+        if signs not in (0, 1):  # the stains could not tip it
+            return signs > 0
+        own = (stain[measured] for stain in stains)
+        return signs + _unstained(own, small.members, large.members) > 0
 
     cells = next((each for each in found if not is_debris(each)), None)
     if cells is None or shapeless(cells):
         return None
-    own = float(np.median(granularity[cells.members]))
+    own = median(granularity[cells.members])
     foot = foot_of(cells.size, size[granularity < own + 2 * GRANULAR], FINEST, FURTHEST_CUT)
     cut = min(foot, cells.size - np.clip(2 * cells.left, NEAREST_CUT, SMALLER))
     if usual and own > usual.granularity + GRANULAR:  # its lymphocytes are too few for an island
         cut = min(cut, usual.good - NEAREST_CUT)
-    tiny = size[size < min(cut, cells.size - max(SMALLER, 3.5 * cells.left))]
+    tiny = sizes[sizes < min(cut, cells.size - max(SMALLER, 3.5 * cells.left))]
     present = len(tiny) >= LEAST_UNWANTED * len(size)
     others = len(columns) - 1
     box = Box(low=(np.exp(cut), *[-np.inf] * others), high=(np.inf,) * len(columns))
-    bad = float(np.median(tiny)) if present else None
+    bad = quantile(tiny, 0.5) if present else None
     return Placed(shape=box, good=cells.size, bad=bad, granularity=own, present=present)
 
 
-def _unstained(stains: Sequence[Values], small: Flags, large: Flags) -> int:
+def _unstained(stains: Iterable[Values], small: Flags, large: Flags) -> int:
     """-1 if the small events carry any antibody as cells do; else 1 if the large ones carry one."""
     verdict = 0
     for stain in stains:
-        positive = np.quantile(stain, 0.1) + POSITIVE
-        theirs, others = np.quantile(stain[small], 0.75), np.quantile(stain[large], 0.9)
+        positive = quantiles(stain, 0.1)[0] + POSITIVE
+        theirs, others = *quantiles(stain[small], 0.75), *quantiles(stain[large], 0.9)
         if theirs > max(positive, others - 1):
             return -1
         verdict |= int(others > positive)

@@ -6,6 +6,7 @@ import numpy as np
 
 from cytotopics.cells.cleanup.peaks import Peak, deviation, peaks_of
 from cytotopics.cells.cleanup.placed import Placed
+from cytotopics.cells.curves import median, quantiles
 from cytotopics.cells.gating.shapes import Box, Values
 
 FINEST = 0.05  # like all signals here, in natural logarithms
@@ -17,7 +18,7 @@ TWICE = np.log([1.75, 2.4])
 
 
 def place_beads(columns: Sequence[Values], usual: Placed | None) -> Placed:
-    cells = float(np.quantile(columns[0], 0.1))
+    cells = float(quantiles(columns[0], 0.1)[0])
     cells = min(cells, usual.good + 1) if usual else cells
     return Placed(shape=_under(cells + BEADS), good=cells).checked(columns, least=0)
 
@@ -31,7 +32,7 @@ def place_nucleated(columns: Sequence[Values], usual: Placed | None) -> Placed |
         return None
     cells = _singlets(stained)
     near = columns[0][abs(columns[0] - cells.at) < np.log(3)]
-    cut = np.median(near) - max(DEVIATIONS * deviation(near), LEAST_DNA)
+    cut = median(near) - max(DEVIATIONS * deviation(near), LEAST_DNA)
     return Placed(shape=Box.above(cut), good=cells.at).checked(columns)
 
 
@@ -43,14 +44,14 @@ def place_one_nucleus(columns: Sequence[Values], usual: Placed | None) -> Placed
     if cells.at <= STAINED:
         return None
     pairs = next((peak for peak in peaks if TWICE[0] < peak.at - cells.at < TWICE[1]), None)
-    cut = np.median(dna) + max(DEVIATIONS * deviation(dna), TWICE[0])
+    cut = median(dna) + max(DEVIATIONS * deviation(dna), TWICE[0])
     cut = min(cut, max(pairs.start, cells.at + np.log(1.5))) if pairs else cut
     return Placed(shape=_under(float(cut)), good=cells.at, bad=pairs and pairs.at).checked(columns)
 
 
 def place_pulse(columns: Sequence[Values], usual: Placed | None, both_sides: bool) -> Placed | None:
     """Each side has its own spread, as these are skewed. None if the values hardly vary."""
-    low, middle, high = np.quantile(columns[0], [0.2, 0.5, 0.8])
+    low, middle, high = quantiles(columns[0], 0.2, 0.5, 0.8)
     if high == middle or (both_sides and low == middle):
         return None
     reach = 4.5 / 0.842  # deviations, from the distance to those quantiles

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from cytotopics.cells.arrays import Flags
+from cytotopics.cells.arrays import Flags, Indices
 from cytotopics.cells.cleanup.peaks import LEAST_RISE, PLENTY, STANDARD_ERRORS, WILD
+from cytotopics.cells.curves import quantiles
 from cytotopics.cells.gating.shapes import Values
 
 FINEST = np.array([0.05, 0.1])  # on each axis, in natural logarithms
@@ -22,16 +23,18 @@ class Island(NamedTuple):
     right: float
     members: Flags  # the events of its upper part
 
+    @property
+    def events(self) -> int:
+        return int(np.count_nonzero(self.members))
+
 
 def islands_of(size: Values, side: Values) -> list[Island]:
     """From the logarithms of the two scatters. The smallest in size comes first."""
     step = FINEST * max(2 * PLENTY / len(size), 1) ** (1 / 6) / BINS
-    points = np.column_stack([size, side])
-    low, high = np.quantile(points, [WILD, 1 - WILD], axis=0)
-    low = np.maximum(low, high - np.log(1e5))
-    bins = tuple(((np.clip(points, low, high) - low) / step).astype(int).T + 3 * BINS)
-    counts = np.zeros([along.max() + 3 * BINS for along in bins])
-    np.add.at(counts, bins, 1)
+    (across, smallest), (up, _) = _bins(size, step[0]), _bins(side, step[1])
+    shape = across.max() + 3 * BINS, up.max() + 3 * BINS
+    bins = across * shape[1] + up
+    counts = np.bincount(bins, minlength=shape[0] * shape[1]).reshape(shape).astype(float)
     # Scaled so that its variance is its value, as a count's is.
     height = ndimage.gaussian_filter(counts, BINS, mode="constant") * 4 * np.pi * BINS**2
     summits = (height == ndimage.maximum_filter(height, 3)) & (height >= FEWEST_AT_TOP)
@@ -45,7 +48,14 @@ def islands_of(size: Values, side: Values) -> list[Island]:
             if height[land].max() <= top:
                 reach = np.flatnonzero(land.any(axis=1))[[0, -1]] - summit[0]
                 sides = (abs(reach) + 0.5) * step[0] / np.sqrt(2 * np.log(top / level))
-                at = low[0] + (summit[0] - 3 * BINS + 0.5) * step[0]
-                found.append(Island(at, sides[0], sides[1], land[bins]))
+                at = smallest + (summit[0] - 3 * BINS + 0.5) * step[0]
+                found.append(Island(at, sides[0], sides[1], land.take(bins)))
                 break
     return found
+
+
+def _bins(values: Values, step: float) -> tuple[Indices, float]:
+    """Each event's bin, after an empty margin, and the value at which that margin ends."""
+    low, high = quantiles(values, WILD, 1 - WILD)
+    low = max(low, high - np.log(1e5))
+    return ((values.astype(float).clip(low, high) - low) / step).astype(np.intp) + 3 * BINS, low

@@ -1,13 +1,13 @@
 """The populations along one axis."""
 
+from bisect import bisect
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from cytotopics.cells.arrays import Flags
-from cytotopics.cells.curves import prominences, summits
-from cytotopics.cells.gating.opencyto.density import binned, smooth
+from cytotopics.cells.curves import prominences, quantile, quantiles, summits
 from cytotopics.cells.gating.shapes import Values
 
 HALF_WIDTH = 1.177  # of a normal curve at half its height, in standard deviations
@@ -16,6 +16,9 @@ LEAST_RISE = 0.15  # of a peak over its valley, as a share of its height
 STANDARD_ERRORS = 3.0  # and against chance
 MOST_POINTS = 2048
 PLENTY = 2000  # events; fewer are smoothed more
+POINTS = 4  # of the grid, to a bandwidth
+REACH = 8 * POINTS
+_KERNEL = np.exp(-((np.arange(-REACH, REACH + 1) / POINTS) ** 2) / 2) / np.sqrt(2 * np.pi)
 
 
 class Peak(NamedTuple):
@@ -37,10 +40,27 @@ class Peak(NamedTuple):
 
 def _density(values: Values, finest: float) -> tuple[Values, Values, float]:
     """A grid, the density on it, and the bandwidth."""
-    low, high = np.quantile(values, [WILD, 1 - WILD])
+    ordered = np.sort(values).astype(np.float64, copy=False)
+    low, high = quantile(ordered, WILD), quantile(ordered, 1 - WILD)
+    ordered[: ordered.searchsorted(low)], ordered[ordered.searchsorted(high) :] = low, high
     bandwidth = max(finest * max(PLENTY / len(values), 1) ** 0.2, 4 * (high - low) / MOST_POINTS)
-    grid = np.arange(low - 4 * bandwidth, high + 4 * bandwidth, bandwidth / 4)
-    return grid, smooth(binned(np.clip(values, low, high), grid), grid, bandwidth), bandwidth
+    grid = np.arange(low - 4 * bandwidth, high + 4 * bandwidth, bandwidth / POINTS)
+    height = np.convolve(_binned(ordered, grid), _KERNEL)[REACH:-REACH]
+    return grid, height / (len(values) * bandwidth), bandwidth
+
+
+def _binned(ordered: Values, grid: Values) -> Values:
+    """The events at each point of a grid that spans them, each split between its two neighbours."""
+    firsts = ordered.searchsorted(grid)
+    counts = firsts[1:] - firsts[:-1]
+    filled = counts.nonzero()[0]
+    counts, mass = counts[filled], np.zeros(len(grid))
+    onward = (np.add.reduceat(ordered, firsts[filled]) - counts * grid[filled]) / (
+        grid[1] - grid[0]
+    )
+    mass[filled] = counts - onward
+    mass[filled + 1] += onward
+    return mass
 
 
 def foot_of(at: float, values: Values, finest: float, reach: float) -> float:
@@ -55,23 +75,31 @@ def foot_of(at: float, values: Values, finest: float, reach: float) -> float:
 def peaks_of(values: Values, finest: float) -> list[Peak]:
     """At least one peak, from left to right. Detail below `finest` is smoothed away."""
     grid, height, bandwidth = _density(values, finest)
-    padded = np.r_[0, height, 0]
-    tops = summits(padded)
-    tops, risen = tops - 1, prominences(padded, tops)
-    # On this scale the estimate has a standard error of 1/2 at any height.
-    root = np.sqrt(np.array([height[tops], height[tops] - risen]) * len(values) * bandwidth * 3.54)
-    real = (risen >= LEAST_RISE * height[tops]) & (root[0] - root[1] >= STANDARD_ERRORS * 0.5**0.5)
-    tops = tops[real | (tops == height.argmax())]
-    ends = [-np.inf, *(grid[_floor(height, *pair)] for pair in pairwise(tops)), np.inf]
-    found = []
-    for start, end in pairwise(ends):
-        own = np.where((grid >= start) & (grid < end), height, 0)
-        at = grid[own.argmax()]
-        beyond = grid[own < own.max() / 2] - at
-        sides = -beyond[beyond < 0].max() / HALF_WIDTH, beyond[beyond > 0].min() / HALF_WIDTH
-        left, right = np.sqrt(np.maximum(np.square(sides) - bandwidth**2, bandwidth**2 / 4))
-        found.append(Peak(at, start, end, own.sum() / height.sum(), left, right))
+    tops, total = _real_tops(height, len(values) * bandwidth), height.sum()
+    floors = [_floor(height, *pair) for pair in pairwise(tops)]
+    ends, found = [-np.inf, *grid[floors], np.inf], []
+    for i, (first, last) in enumerate(pairwise([0, *floors, len(grid)])):
+        own = height[first:last]
+        top = int(own.argmax())
+        beyond = [-1, *(own < own[top] / 2).nonzero()[0].tolist(), len(own)]
+        after = bisect(beyond, top)
+        sides = (abs(at - top) / POINTS / HALF_WIDTH for at in beyond[after - 1 : after + 1])
+        left, right = (bandwidth * max(side**2 - 1, 1 / 4) ** 0.5 for side in sides)
+        found.append(Peak(grid[first + top], ends[i], ends[i + 1], own.sum() / total, left, right))
     return found
+
+
+def _real_tops(height: Values, events_per_unit: float) -> list[int]:
+    """The tallest summit, and those that rise clearly over their valleys."""
+    padded = np.concatenate([[0], height, [0]])
+    tops = summits(padded)
+    if len(tops) > 1:
+        top, risen = padded[tops], prominences(padded, tops)
+        # On this scale the estimate has a standard error of 1/2 at any height.
+        root = np.sqrt(np.array([top, np.maximum(top - risen, 0)]) * events_per_unit * 3.54)
+        real = (risen >= LEAST_RISE * top) & (root[0] - root[1] >= STANDARD_ERRORS * 0.5**0.5)
+        tops = tops[real | (tops == padded.argmax())]
+    return (tops - 1).tolist()
 
 
 def _floor(height: Values, left: int, right: int) -> int:
@@ -90,4 +118,5 @@ def lowest_peak(values: Values, finest: float, least_share: float = 0.1) -> Peak
 
 def deviation(values: Values) -> float:
     """The standard deviation, judged from the middle half."""
-    return float(np.ptp(np.quantile(values, [0.25, 0.75])) / 1.349)
+    low, high = quantiles(values, 0.25, 0.75)
+    return float(high - low) / 1.349

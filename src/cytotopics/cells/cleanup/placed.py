@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from cytotopics.cells.arrays import Flags
 from cytotopics.cells.cleanup.peaks import lowest_peak
+from cytotopics.cells.curves import quantile
 from cytotopics.cells.gating.shapes import Box, Ceiling, Values
 from cytotopics.frozen import Frozen
 
@@ -28,7 +28,7 @@ class Placed(Frozen):
         """With `present` judged from how many events lie outside."""
         least = least if self.bad is None else 0
         outside = ~self.shape.contains(columns)
-        enough = outside.sum() >= max(FEWEST_UNWANTED, least * len(outside))
+        enough = np.count_nonzero(outside) >= max(FEWEST_UNWANTED, least * len(outside))
         return self.model_copy(update={"present": bool(enough)})
 
 
@@ -46,28 +46,35 @@ def plainest(side: Values) -> float:
     return lowest_peak(side[side > 0] if side.any() else side, 0.1, 0.05).at
 
 
-def following(side: Values, level: float, limit: Callable[[Flags], float]) -> Ceiling:
-    """A ceiling that starts at `level`, and rises with side scatter to each slice's `limit`.
+def by_side(side: Values, *others: Values) -> list[Values]:
+    """The columns, with their events in ascending order of the first."""
+    order = side.argsort()
+    return [column.take(order) for column in (side, *others)]
 
+
+def following(side: Values, plain: float, level: float, limit: Callable[[slice], float]) -> Ceiling:
+    """A ceiling that is at `level` up to `plain`, and then rises to each slice's `limit`.
+
+    `side` is in ascending order.
     It rises a slice early, since a population's edge shares its slice with the one before.
     A population fills several slices, so one that asks for more than both its neighbours is chance.
     """
-    middles, limits, plain = [], [], plainest(side)
+    middles, limits = [], []
     for inside in _slices(side):
-        middles.append(float(np.median(side[inside])))
+        middles.append(quantile(side[inside], 0.5))
         limits.append(limit(inside) if middles[-1] > plain else level)
-    beside = np.r_[-np.inf, limits, -np.inf]
+    beside = np.array([-np.inf, *limits, -np.inf])
     beside[np.isinf(beside)] = np.inf  # such a slice has no say
     limits = np.minimum(limits, np.maximum(beside[:-2], beside[2:])).tolist()
     heights = np.maximum.accumulate([level, *limits, level])[2:]
     return Ceiling(x=tuple(middles), y=tuple(heights))
 
 
-def _slices(side: Values) -> Iterator[Flags]:
-    ordered, start = np.sort(side), 0
+def _slices(side: Values) -> Iterator[slice]:
+    start = 0
     while start < len(side):
-        reach = max(ordered[start] + SLICE, ordered[min(start + FEWEST_IN_SLICE, len(side) - 1)])
-        end = int(np.searchsorted(ordered, reach, side="right"))
+        reach = max(side[start] + SLICE, side[min(start + FEWEST_IN_SLICE, len(side) - 1)])
+        end = int(side.searchsorted(reach, side="right"))
         end = end if len(side) - end >= FEWEST_IN_SLICE else len(side)
-        yield (side >= ordered[start]) & (side <= ordered[end - 1])
+        yield slice(start, end)
         start = end

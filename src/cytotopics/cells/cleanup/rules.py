@@ -78,7 +78,8 @@ class Rule(Frozen):
 
 
 def among(events: Events, chosen: Flags) -> Events:
-    return {channel: values[chosen] for channel, values in events.items()}
+    rows = chosen.nonzero()[0]
+    return {channel: values.take(rows) for channel, values in events.items()}
 
 
 def place_gates(rules: Sequence[Rule], events: Events) -> GateTree:

@@ -86,10 +86,14 @@ class GateTree(Frozen):
     def apply(self, chunk: Values) -> dict[str, Flags]:
         """By gate, which rows of `chunk` (events, `channels`) are in it and all its ancestors."""
         columns = dict(zip(self.channels, np.ascontiguousarray(chunk.T), strict=True))
+        return self.select(columns, len(chunk))
+
+    def select(self, columns: Mapping[str, Values], events: int) -> dict[str, Flags]:
+        """As `apply`, given the values of that many `events` by channel."""
         masks: dict[str, Flags] = {}
         for gate in self.gates:
             if gate.dims or isinstance(gate.shape, Boolean):
                 masks[gate.name] = gate.select(columns, masks)
             else:  # it has no channel to look at, and lets its whole parent through
-                masks[gate.name] = masks[gate.parent] if gate.parent else np.ones(len(chunk), bool)
+                masks[gate.name] = masks[gate.parent] if gate.parent else np.ones(events, bool)
         return masks

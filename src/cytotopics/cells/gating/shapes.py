@@ -69,7 +69,10 @@ class Ceiling(Frozen):
     y: tuple[float, ...]
 
     def contains(self, columns: Sequence[Values]) -> Flags:
-        return columns[1] < np.interp(columns[0], self.x, self.y)
+        inside = columns[1] < np.float64(min(self.y))
+        doubtful = (inside ^ (columns[1] < np.float64(max(self.y)))).nonzero()[0]
+        inside[doubtful] = columns[1][doubtful] < np.interp(columns[0][doubtful], self.x, self.y)
+        return inside
 
     def outline(self, x: Point, y: Point) -> Values:
         across = np.r_[x[0], np.clip(self.x, *x), x[1]]

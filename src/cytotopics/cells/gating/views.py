@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from cytotopics.cells.arrays import Indices
+from cytotopics.cells.curves import quantiles
 from cytotopics.cells.gating.gate_tree import Gate, GateTree
 from cytotopics.cells.gating.shapes import Band, Boolean, Box, Ceiling, Point, Values
 from cytotopics.frozen import Float32, Frozen, Int64
@@ -26,21 +28,22 @@ class GateView(Frozen):
 
 def view_gates(tree: GateTree, events: pd.DataFrame) -> tuple[GateView, ...]:
     """A view of every gate but the Boolean ones. `events` has the tree's `channels`."""
-    masks = tree.apply(events[list(tree.channels)].to_numpy(np.float32))
+    columns = {dim: events[dim].to_numpy(np.float32) for dim in tree.channels}
+    masks = tree.select(columns, len(events))
     views = []
     for gate in tree.gates:
         if gate.dims:
-            values = events[list(gate.dims[:2])].to_numpy(np.float64)
-            views.append(_view(gate, values if gate.parent is None else values[masks[gate.parent]]))
+            rows = slice(None) if gate.parent is None else masks[gate.parent].nonzero()[0]
+            views.append(_view(gate, [columns[dim][rows] for dim in gate.dims[:2]]))
     return tuple(views)
 
 
-def _view(gate: Gate, values: Values) -> GateView:
+def _view(gate: Gate, columns: list[Values]) -> GateView:
     shape = gate.shape
     assert not isinstance(shape, Boolean)
     sides = list(zip(shape.low, shape.high, strict=True)) if isinstance(shape, Box) else [(), ()]
-    ranges = [_range(column, ends) for column, ends in zip(values.T, sides, strict=False)]
-    counts = np.histogramdd(values, BINS[len(ranges)], ranges)[0]
+    ranges = [_range(column, ends) for column, ends in zip(columns, sides, strict=False)]
+    counts = _histogram(columns, ranges)
     beyond = [(low - 10 * (high - low), high + 10 * (high - low)) for low, high in ranges]
     is_open = isinstance(shape, Band | Box | Ceiling)
     reach = beyond if is_open else ranges  # open sides are not drawn
@@ -51,10 +54,20 @@ def _view(gate: Gate, values: Values) -> GateView:
     )
 
 
+def _histogram(columns: list[Values], ranges: list[Point]) -> Indices:
+    """What is out of range, or no number, is counted in a rim of further bins that is cut off."""
+    bins, places = BINS[len(columns)], np.zeros(len(columns[0]), np.intp)
+    for values, (low, high) in zip(columns, ranges, strict=True):
+        along = (values.astype(float) - low) * (bins / (high - low)) + 1
+        places = places * (bins + 2) + np.fmin(np.fmax(along, 0), bins + 1).astype(np.intp)
+    counts = np.bincount(places, minlength=(bins + 2) ** len(columns))
+    return counts.reshape([bins + 2] * len(columns))[(slice(1, -1),) * len(columns)]
+
+
 def _range(values: Values, sides: tuple[float, ...]) -> Point:
     """Nearly all the events, and those of the gate's sides that are within reach of them."""
     values = values[np.isfinite(values)]
-    low, high = np.quantile(values, [TRIMMED, 1 - TRIMMED]) if len(values) else (0.0, 1.0)
+    low, high = quantiles(values, TRIMMED, 1 - TRIMMED) if len(values) else (0.0, 1.0)
     width = high - low or max(abs(low), 1.0)
     shown = [low, high, *(side for side in sides if low - width < side < high + width)]
     return min(shown) - MARGIN * width, max(shown) + MARGIN * width
