@@ -35,7 +35,15 @@ def one_blas_thread():
 def no_early_page():
     """Many tests stop after preprocessing to be quick, and drawing its page takes seconds."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("cytotopics.pipeline.run.with_early_page", lambda results, cache: results)
+        patch.setattr("cytotopics.pipeline.execute.with_early_page", lambda results, cache: results)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_helpers():
+    """They would only compete with the other tests, and would not see what a test has patched."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("cytotopics.runner.helpers.MOST_HELPERS", 0)
         yield
 
 

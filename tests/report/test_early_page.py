@@ -3,13 +3,13 @@
 import pytest
 
 import cytotopics
-from cytotopics.pipeline import run, stages
+from cytotopics.pipeline import execute, stages
 from cytotopics.report.explorers import tubes
 
 
 @pytest.fixture(autouse=True)
 def drawn(monkeypatch):
-    monkeypatch.setattr(run, "with_early_page", stages.with_early_page)
+    monkeypatch.setattr(execute, "with_early_page", stages.with_early_page)
 
 
 def test_the_page_is_named_kept_current_and_removed_by_a_longer_run(other_lab, command):

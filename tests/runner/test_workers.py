@@ -13,6 +13,7 @@ from cytotopics import InputError
 from cytotopics.cells.event_files import open_events
 from cytotopics.fcs.writer import write_fcs
 from cytotopics.runner import executor
+from cytotopics.runner.helpers import Helpers
 
 
 def test_one_worker_agrees_with_two(small_study, small_results, tmp_path):
@@ -73,7 +74,7 @@ def test_a_cluster_that_gives_up_is_not_reported_as_a_bug():
     with (
         LocalCluster(n_workers=0, processes=False, **options) as cluster,
         pytest.raises(InputError, match="gave up"),
-        executor.open_executor(1, cluster.scheduler_address) as spread,
+        executor.open_executor(1, cluster.scheduler_address, Helpers()) as spread,
     ):
         waiting = spread.pool.submit(int)
         cluster.close()

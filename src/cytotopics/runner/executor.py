@@ -1,44 +1,93 @@
-"""Maps work over files: on this machine's threads, or on a Dask cluster."""
+"""Maps work over files: on this machine's cores, or on a Dask cluster."""
 
+import copyreg
+import io
+import pickle
+import queue
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from concurrent import futures
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from cytotopics.errors import InputError
 from cytotopics.runner import fingerprints
+from cytotopics.runner.helpers import Helpers
+from cytotopics.tables.event_table import EventTable
 
+Key = TypeVar("Key")
 Result = TypeVar("Result")
 
 CONNECT_SECONDS = 30
 _JOBS_ON_CLUSTER = 512
+_SWITCH_SECONDS = 0.0005  # a helper waits so long for the thread that feeds it
 
 
 @dataclass(frozen=True)
 class Executor:
-    """`threads` is how many cores the work that stays on this machine may use."""
+    """`pool` takes the work on files, and `here` what stays on this machine's `threads` cores."""
 
     pool: futures.Executor
     in_flight: int
+    here: futures.Executor
     threads: int
 
-    def map(self, jobs: Mapping[str, Callable[[], Result]]) -> Iterator[tuple[str, Result]]:
+    def map(
+        self, jobs: Mapping[Key, Callable[[], Result]], here: bool = False
+    ) -> Iterator[tuple[Key, Result]]:
         """Yield each job's name and result as it finishes, with few results waiting at once."""
-        waiting = iter(jobs.items())
-        running: dict[futures.Future[Any], str] = {}
+        pool, waiting = self.here if here else self.pool, iter(jobs.items())
+        running: dict[futures.Future[Any], Key] = {}
+        finished = queue.SimpleQueue[futures.Future[Any]]()
         try:
             while True:
                 for name, job in islice(waiting, self.in_flight - len(running)):
-                    running[self.pool.submit(_run, job, fingerprints.of_code())] = name
+                    running[future := pool.submit(_run, job, fingerprints.of_code())] = name
+                    future.add_done_callback(finished.put)
                 if not running:
                     return
-                for future in futures.wait(running, return_when=futures.FIRST_COMPLETED).done:
-                    yield running.pop(future), future.result()
+                future = finished.get()
+                yield running.pop(future), future.result()
         finally:
             for future in running:
                 future.cancel()
+
+
+class _Cores(futures.ThreadPoolExecutor):
+    """Each thread hands its job to an idle helper, or else does it itself.
+
+    So it does any job that a helper fails at. Jobs change nothing, and an error then rises here.
+    """
+
+    def __init__(self, workers: int, helpers: Helpers) -> None:
+        super().__init__(workers)
+        self._idle = helpers.idle
+
+    def submit(self, function: Callable[..., Any], /, *args: Any, **named: Any) -> Any:
+        return super().submit(self._do, partial(function, *args, **named))
+
+    def _do(self, job: Callable[[], Any]) -> Any:
+        with suppress(Exception):
+            helper = self._idle.get_nowait()
+            try:
+                return helper.ask(_pickled(job))
+            finally:
+                self._idle.put(helper)
+        return job()
+
+
+def _pickled(job: Callable[[], Any]) -> bytes:
+    pickler = pickle.Pickler(stream := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
+    pickler.dispatch_table = copyreg.dispatch_table | {EventTable: _stay}
+    pickler.dump(job)
+    return stream.getvalue()
+
+
+def _stay(table: EventTable) -> NoReturn:
+    raise pickle.PicklingError("Another process would have to parse the table again.")
 
 
 def _run(job: Callable[[], Result], code: str) -> Result:
@@ -51,12 +100,23 @@ def _run(job: Callable[[], Result], code: str) -> Result:
 
 
 @contextmanager
-def open_executor(workers: int, scheduler: str | None) -> Iterator[Executor]:
-    """Threads by default; the Dask cluster behind `scheduler` if there is one."""
-    if scheduler is None:
-        with futures.ThreadPoolExecutor(workers) as pool:
-            yield Executor(pool, 2 * workers, workers)
-        return
+def open_executor(workers: int, scheduler: str | None, helpers: Helpers) -> Iterator[Executor]:
+    """This machine's cores, and the Dask cluster behind `scheduler` if there is one."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    try:
+        with _Cores(workers, helpers) as here:
+            if scheduler is None:
+                yield Executor(here, 3 * workers, here, workers)
+            else:
+                with _cluster(scheduler) as pool:
+                    yield Executor(pool, _JOBS_ON_CLUSTER, here, workers)
+    finally:
+        sys.setswitchinterval(usual)
+
+
+@contextmanager
+def _cluster(scheduler: str) -> Iterator[futures.Executor]:
     try:
         from distributed import Client, KilledWorker
     except ImportError as error:
@@ -72,7 +132,7 @@ def open_executor(workers: int, scheduler: str | None) -> Iterator[Executor]:
         ) from error
     with client:
         try:
-            yield Executor(client.get_executor(pure=False), _JOBS_ON_CLUSTER, workers)
+            yield client.get_executor(pure=False)
         except (KilledWorker, futures.CancelledError) as error:
             raise InputError(
                 f"The Dask cluster at {scheduler} gave up: its scheduler stopped, or one file "

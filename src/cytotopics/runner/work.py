@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -15,6 +15,7 @@ from cytotopics.runner.executor import Executor
 from cytotopics.runner.progress import Progress
 
 Fitted = TypeVar("Fitted", bound=Frozen)
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 _SEAL_BYTES = 32
 
@@ -89,6 +90,12 @@ class Work:
                     yield sample, result
         problems.found.sort()
         problems.raise_any()
+
+    def spread(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """`map` on this machine's cores. Only what can be pickled gets a process of its own."""
+        calls = {at: partial(function, item) for at, item in enumerate(items)}
+        done = dict(self._executor.map(calls, here=True))
+        return [done[at] for at in calls]
 
     def each(
         self, name: str, kind: type[Fitted], calls: Mapping[str, "partial[Fitted]"], version: Any

@@ -1,0 +1,88 @@
+"""Helper processes do the same work as threads, and nothing is lost if they fail."""
+
+import os
+import subprocess
+import sys
+from contextlib import contextmanager, suppress
+from functools import partial
+
+import psutil
+import pytest
+
+import cytotopics
+from cytotopics.cells.event_files import open_events
+from cytotopics.pipeline import run
+from cytotopics.runner import helpers
+from cytotopics.runner.executor import open_executor
+
+
+@contextmanager
+def started(workers, imports="os"):
+    """As `start_helpers`, once the one helper is ready."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(helpers, "MOST_HELPERS", 1)
+        with helpers.start_helpers(workers, imports) as some:
+            some.idle.put(some.idle.get(timeout=300))
+            yield some
+
+
+@pytest.fixture
+def do():
+    with started(2) as some, open_executor(2, None, some) as executor:
+        yield lambda job: dict(executor.map({"": job}))[""]
+
+
+def test_a_run_with_a_helper_gives_the_same_files(
+    small_study, small_results, tmp_path, monkeypatch
+):
+    ask, failed, answered = helpers.Helper.ask, [], []
+
+    def watched(helper, job):
+        failed.append(job)
+        answered.append(ask(helper, job))
+        failed.pop()
+        return answered[-1]
+
+    monkeypatch.setattr(run, "start_helpers", started)
+    monkeypatch.setattr(helpers.Helper, "ask", watched)
+    cytotopics.run(small_study, tmp_path / "out", workers=2, quiet=True)
+    assert len(answered) > 50 and not failed
+    for folder in ("tables", "cells", "model", "figures"):
+        for path in (small_results / folder).iterdir():
+            assert (tmp_path / "out" / folder / path.name).read_bytes() == path.read_bytes(), path
+
+
+def test_what_a_helper_cannot_do_is_done_here(do):
+    helper = do(os.getpid)
+    assert helper != os.getpid() == do(lambda: os.getpid())
+    with pytest.raises(ValueError, match="seven"):
+        do(partial(int, "seven"))
+    assert do(partial(print, "not an answer")) is None
+    assert do(os.getpid) == helper
+    psutil.Process(helper).kill()
+    assert do(os.getpid) == os.getpid()
+
+
+def test_a_table_of_events_stays_where_it_was_parsed(do, tmp_path):
+    (tmp_path / "events.csv").write_text("CD3,CD4\n1,2\n")
+    table = open_events(tmp_path / "events.csv")
+    assert do(partial(getattr, table, "parsed")) is table.parsed
+
+
+def test_helpers_end_with_a_run_that_is_killed():
+    code = (
+        "from cytotopics.runner.helpers import start_helpers\n"
+        "with start_helpers(3, 'os'): print(flush=True); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code], **pipes) as process:
+        process.stdout.readline()
+        children = psutil.Process(process.pid).children()
+        process.kill()
+    assert len(children) == 2
+    for _ in range(600):  # an orphan that nobody has waited for yet is a zombie
+        with suppress(psutil.NoSuchProcess):
+            left = psutil.wait_procs(children, timeout=0.1)[1]
+            if all(child.status() == psutil.STATUS_ZOMBIE for child in left):
+                return
+    pytest.fail("A helper lives on.")
