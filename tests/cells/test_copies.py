@@ -7,11 +7,12 @@ import pytest
 
 import cytotopics
 from cytotopics.cells.compensation.spillover import own_spillover
-from cytotopics.cells.copies import find_copies
+from cytotopics.cells.copies import about_copies, find_copies
 from cytotopics.cells.event_files import open_events
 from cytotopics.cells.panel.matching import build_panel
 from cytotopics.cells.sample import Sample
 from cytotopics.errors import InputError
+from cytotopics.wording.warnings import warning
 
 
 def copies_among(files):
@@ -95,3 +96,11 @@ def test_coarse_values_that_coincide_by_chance_are_no_copies(tube, rng):
     tubes = [np.rint(rng.normal(rng.choice(levels, 200_000), 50)) for _ in range(2)]
     files = [tube({"FL1-H|CD3": t[:, 0], "FL2-H|CD4": t[:, 1]}) for t in [*tubes, tubes[0]]]
     assert copies_among(files) == (("0", "2"),)
+
+
+def test_a_file_that_is_listed_many_times_is_one_short_group(tube, rng):
+    one, two = (tube({c: rng.normal(0, 50, 500) for c in "ABCD"}) for _ in range(2))
+    copied = open_events(shutil.copy(one.path, one.path.with_name("copy.fcs")))
+    (group,) = copies_among([two, *[one] * 30, copied])
+    assert group == tuple(map(str, range(1, 32)))
+    assert "'5' = '6' = 25 more." in warning(about_copies([group])[0])

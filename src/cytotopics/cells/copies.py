@@ -5,14 +5,14 @@ Two files are copies if nearly all events of one are found, and agree in their m
 """
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
-from cytotopics.cells.arrays import Indices, Singles
+from cytotopics.cells.arrays import Flags, Indices, Singles
 from cytotopics.cells.panel.channels import channel_key, locate_channels, split_pulse
 from cytotopics.cells.panel.matching import Panel
 from cytotopics.cells.sample import Sample, Samples
@@ -27,10 +27,11 @@ FEWEST_FOUND = 25  # events
 LEAST_FOUND = 0.8  # of those that a copy would show
 FEWEST_PAIRS = 100
 LEAST_AGREEMENT, LEAST_IF_LINED_UP = 0.8, 0.62  # chance gives 0.5
-MOST_NAMED = 20
+MOST_NAMED, MOST_NAMED_OF_GROUP = 20, 6
 
 Copies = tuple[str, ...]  # samples of one acquisition
 Marks = NDArray[np.uint64]
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class _Start(NamedTuple):
@@ -48,15 +49,28 @@ def find_copies(samples: Samples, panel: Panel) -> tuple[Copies, ...]:
     channels = _compared(panel, [samples[name] for name in names])
     if not channels["marker"]:
         return ()
-    sought = [_start(samples[name], channels, SOUGHT) for name in names]
+    places = {name: samples[name].file.path.resolve() for name in names}
+    distinct: dict[Path, Sample] = {}
+    for name, place in places.items():
+        distinct.setdefault(place, samples[name])
+    numbers = dict(zip(distinct, _groups(list(distinct.values()), channels), strict=True))
+    groups: dict[int, list[str]] = {}
+    for name, place in places.items():
+        groups.setdefault(numbers[place], []).append(name)
+    return tuple(tuple(group) for group in groups.values() if len(group) > 1)
+
+
+def _groups(samples: Sequence[Sample], channels: dict[str, list[str]]) -> Indices:
+    """For each sample a number, which those of one acquisition share."""
+    sought = [_start(sample, channels, SOUGHT) for sample in samples]
     indices = {way: _Index([each.marks[way] for each in sought]) for way in sought[0].marks}
-    pairs: set[tuple[int, int]] = set()
-    for at, name in enumerate(names):
-        start = _start(samples[name], channels, SEARCHED)
-        seen = len(start.markers) / samples[name].file.n_events
+    groups = np.arange(len(samples))
+    for at, sample in enumerate(samples):
+        start = _start(sample, channels, SEARCHED)
+        seen = len(start.markers) / sample.file.n_events
         for way, index in indices.items():
-            for other, theirs, ours in index.within(start.marks[way], seen):
-                if other == at or {(at, other), (other, at)} & pairs:
+            for other, theirs, ours in index.within(start.marks[way], seen, groups != groups[at]):
+                if groups[other] == groups[at]:
                     continue
                 one, two = sought[other].markers[theirs], start.markers[ours]
                 if way == "values":
@@ -66,13 +80,8 @@ def find_copies(samples: Samples, panel: Panel) -> tuple[Copies, ...]:
                 # Compensation changes the noise, but no chance lines up two files' scatter.
                 lined_up = way == "scatter" and _in_order(ours)
                 if _agreement(one, two) >= (LEAST_IF_LINED_UP if lined_up else LEAST_AGREEMENT):
-                    pairs.add((at, other))
-    if not pairs:
-        return ()
-    links = coo_array((np.ones(len(pairs)), np.transpose(list(pairs))), shape=(len(names),) * 2)
-    _, groups = connected_components(links, directed=False)
-    grouped = [tuple(names[i] for i in np.flatnonzero(groups == g)) for g in np.unique(groups)]
-    return tuple(group for group in grouped if len(group) > 1)
+                    groups[groups == groups[other]] = groups[at]
+    return groups
 
 
 def about_copies(copies: Sequence[Copies]) -> list[Notice]:
@@ -97,7 +106,12 @@ def refuse_copies(copies: Sequence[Copies], design: Design) -> None:
 
 def _named(copies: Sequence[Copies]) -> str:
     more = f"; and {len(copies) - MOST_NAMED} more" if len(copies) > MOST_NAMED else ""
-    return "; ".join(" = ".join(map(repr, group)) for group in copies[:MOST_NAMED]) + more
+    return "; ".join(map(_equated, copies[:MOST_NAMED])) + more
+
+
+def _equated(group: Copies) -> str:
+    more = len(group) - MOST_NAMED_OF_GROUP
+    return " = ".join(map(repr, group[:MOST_NAMED_OF_GROUP])) + f" = {more} more" * (more > 0)
 
 
 def _compared(panel: Panel, samples: Sequence[Sample]) -> dict[str, list[str]]:
@@ -114,57 +128,63 @@ def _compared(panel: Panel, samples: Sequence[Sample]) -> dict[str, list[str]]:
 
 def _start(sample: Sample, channels: dict[str, list[str]], events: int) -> _Start:
     file = sample.file
-    chunk = next(file.chunks())[:events]
-    markers, scatter, time = (
-        chunk[:, locate_channels([sample.renamed.get(c, c) for c in names], file.channels)]
-        for names in channels.values()
-    )
+    own = [sample.renamed.get(c, c) for names in channels.values() for c in names]
+    columns = file.first(events).T[locate_channels(own, file.channels)]
+    columns[~np.isfinite(columns)] = 0
+    markers, scatter, time = np.split(columns, np.cumsum(list(map(len, channels.values())))[:-1])
     # Whether each marker rises or falls from one event to the next survives any rescaling.
-    rises = _hashed(np.diff(markers, axis=0) > 0)
-    span = -(-32 // markers.shape[1])
-    runs = np.lib.stride_tricks.sliding_window_view(rises, min(span, len(rises)))
+    bits = 1 << np.arange(len(markers), dtype=np.uint16)[:, None]
+    rises = ((markers[:, 1:] > markers[:, :-1]) * bits).sum(axis=0, dtype=np.uint16)
+    span = min(-(-32 // len(markers)), len(rises))
+    runs = [rises[at : len(rises) - span + 1 + at] for at in range(span)]
     # Coarse values coincide by chance, so the other half of the markers is kept to confirm them.
-    marks = {"values": _hashed(markers[:, ::2].view(np.uint32)), "rises": _hashed(runs)}
-    if scatter.shape[1]:
+    marks = {"values": _hashed(markers[::2].view(np.uint32)), "rises": _hashed(runs)}
+    if len(scatter):
         marks["scatter"] = _hashed(scatter.view(np.uint32))
-    if time.shape[1] and scatter.shape[1] < 2:
+    if len(time) and len(scatter) < 2:
         marks["time"] = _hashed(time.view(np.uint32))
-    return _Start(markers, marks)
+    return _Start(markers.T, marks)
 
 
-def _hashed(rows: NDArray[np.generic]) -> Marks:
-    marks = np.zeros(len(rows), dtype=np.uint64)
-    for column in rows.T:
+def _hashed(columns: Sequence[NDArray[np.uint16]] | NDArray[np.uint32]) -> Marks:
+    marks = np.zeros(len(columns[0]), dtype=np.uint64)
+    for column in columns:
         marks += column
-        marks *= np.uint64(0x9E3779B97F4A7C15)
-        marks ^= marks >> np.uint64(29)
+        marks *= _MIXER
     return marks
 
 
 class _Index:
-    """The marks of the events that are sought, sorted, each with its file and its row there."""
+    """The events that are sought, each with its file and its row there, grouped by their mark."""
 
     def __init__(self, by_file: Sequence[Marks]) -> None:
         self.sizes = np.array([len(marks) for marks in by_file])
-        order = np.argsort(marks := np.concatenate(by_file), kind="stable")
-        self.marks = marks[order]
+        codes, distinct = pd.factorize(np.concatenate(by_file))
+        self.marks, self.counts, order = pd.Index(distinct), np.bincount(codes), np.argsort(codes)
+        self.first = self.counts.cumsum() - self.counts
         self.files = np.repeat(np.arange(len(by_file)), self.sizes)[order]
-        self.rows = np.concatenate([np.arange(size) for size in self.sizes])[order]
+        self.rows = order - (self.sizes.cumsum() - self.sizes)[self.files]
 
-    def within(self, marks: Marks, seen: float) -> Iterator[tuple[int, Indices, Indices]]:
-        """Each file whose events seem to be among `marks`, with the rows there and here.
+    def within(
+        self, marks: Marks, seen: float, wanted: Flags
+    ) -> Iterator[tuple[int, Indices, Indices]]:
+        """Each `wanted` file whose events seem to be among `marks`, with the rows there and here.
 
         `marks` are the share `seen` of their file. Only rows with a mark of their own are given.
         """
-        distinct, rows, times = np.unique(marks, return_index=True, return_counts=True)
-        if 2 * len(distinct) < len(marks):
+        codes = self.marks.get_indexer(marks)
+        rows = np.flatnonzero(codes >= 0)
+        rows = rows[(self.counts[codes[rows]] > 1) | wanted[self.files[self.first[codes[rows]]]]]
+        if len(rows) < FEWEST_FOUND or 2 * _distinct(marks) < len(marks):
             return
-        first = np.searchsorted(self.marks, distinct)
-        counts = np.searchsorted(self.marks, distinct, side="right") - first
-        here = np.repeat(np.arange(len(distinct)), counts)
+        codes, firsts, times = np.unique(codes[rows], return_index=True, return_counts=True)
+        rows, first, counts = rows[firsts], self.first[codes], self.counts[codes]
+        here = np.repeat(np.arange(len(rows)), counts)
         found = np.arange(len(here)) + (first - (counts.cumsum() - counts))[here]
         files = self.files[found]
-        for file in np.flatnonzero(np.bincount(files) >= FEWEST_FOUND):
+        for file in np.flatnonzero(
+            wanted & (np.bincount(files, None, len(wanted)) >= FEWEST_FOUND)
+        ):
             hits = np.flatnonzero(files == file)
             hits = hits[np.argsort(self.rows[found[hits]])]
             single = times[here[hits]] == 1
@@ -176,6 +196,10 @@ class _Index:
             expected = theirs[-1] + 1 if in_order else seen * self.sizes[file]
             if len(hits) >= LEAST_FOUND * expected:
                 yield int(file), theirs[single], ours[single]
+
+
+def _distinct(marks: Marks) -> int:
+    return int(np.count_nonzero(np.diff(np.sort(marks)))) + 1
 
 
 def _in_order(rows: Indices) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from cytotopics.cells.event_files import open_events
@@ -15,6 +16,7 @@ from cytotopics.cells.sample import Sample
 from cytotopics.cells.transforms.scales import Transform
 from cytotopics.cells.types.type_table import OwnType, Species, choose_types
 from cytotopics.errors import InputError, Problems
+from cytotopics.fcs.event_file import EventFile
 from cytotopics.notices import by_sample, remark
 from cytotopics.study.cohort import Cohort
 from cytotopics.study.settings import Study
@@ -34,9 +36,12 @@ class Intake:
         self.needed: set[str] = set()  # the channels that a frozen model's steps read
         self.wanted: set[str] = set()  # and those that they can do without
         self.samples: dict[str, Sample] = {}
-        for name, row in cohort.samples.dropna(subset="file").iterrows():
+        opened: dict[tuple[Path, str], EventFile] = {}
+        for name, path, batch in cohort.samples[["file", "batch"]].dropna().itertuples():
             with problems.catch():
-                self.samples[name] = Sample(name, open_events(row["file"]), row["batch"])
+                if (place := (path.resolve(), path.suffix)) not in opened:
+                    opened[place] = open_events(path)
+                self.samples[name] = Sample(name, replace(opened[place], path=path), batch)
         self.files = {name: sample.file for name, sample in self.samples.items()}
         self.panel_is_shared = True
         self.notices = by_sample({name: file.warnings for name, file in self.files.items()})

@@ -1,9 +1,10 @@
 """What FCS files and event tables have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,8 @@ from cytotopics.errors import InputError
 MAX_CHANNELS = 1000
 GLANCE_EVENTS = 5000
 CHUNK_VALUES = 1 << 19  # 2 MB of float32, which stays in cache from one step to the next
+
+Finding = TypeVar("Finding")
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,18 @@ class EventFile(ABC):
     limits: tuple[float, ...]  # each channel's highest value, scaled as events are, or infinity
     log_floors: tuple[float, ...]  # each log-amplified channel's lowest value; 0 for the others
     warnings: tuple[str, ...]  # on what was odd about the file
+    findings: dict[Hashable, Any] = field(
+        default_factory=dict, kw_only=True, compare=False, repr=False
+    )
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"findings": {}}
+
+    def once(self, question: Hashable, examine: Callable[[], Finding]) -> Finding:
+        """What the checks find in its events, kept for all the samples that list this file."""
+        if question not in self.findings:
+            self.findings[question] = examine()
+        return self.findings[question]
 
     @property
     def time_step(self) -> float | None:
@@ -73,6 +88,10 @@ class EventFile(ABC):
         """A few thousand events from the start of the file, enough to see what scale it is on."""
         chunk = next(self.chunks())
         return chunk[:: max(1, len(chunk) // GLANCE_EVENTS)]
+
+    def first(self, events: int) -> NDArray[np.float32]:
+        """So many events from the start, as stored, but no more than a chunk."""
+        return next(self._read([slice(0, min(events, self._blocks()[0].stop))], None))
 
     def _blocks(self) -> list[slice]:
         step = CHUNK_VALUES // len(self.channels)

@@ -14,6 +14,7 @@ MAX_KEYWORDS = 200_000
 HEADER_BYTES = 58
 EXPORT_AGAIN = "Export the file again from the acquisition software."
 _CHECKSUM_BYTES = 8
+_BLANKS = " \t\r\n\0"
 _STRUCTURAL = re.compile(r"\$(P\d+[BENRSG]|TOT|PAR|DATATYPE|BYTEORD|SPILLOVER)")
 
 
@@ -111,10 +112,12 @@ def _parse_text(text: bytes) -> dict[str, str]:
 @lru_cache(maxsize=4096)  # a cohort's files repeat nearly all of their keywords
 def _decode(raw: bytes) -> str:
     """FCS 3.1 prescribes UTF-8; older instruments wrote their computer's one-byte code page."""
+    if raw.isascii():
+        return raw.decode().strip(_BLANKS)
     match = from_bytes(
         raw, steps=1, chunk_size=0, cp_isolation=["utf_8", "latin_1"], preemptive_behaviour=False
     ).best()
-    return str(match or "").strip(" \t\r\n\0")
+    return str(match or "").strip(_BLANKS)
 
 
 def _supplement(file: BinaryIO, keywords: dict[str, str], text: Span, size: int) -> dict[str, str]:

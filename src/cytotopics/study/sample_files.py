@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path, PureWindowsPath
 
 import pandas as pd
@@ -38,6 +39,7 @@ class FileFinder:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._listings: dict[Path, dict[str, list[str]]] = {}
+        self.find = cache(self._find)
 
     def entries(self, folder: Path) -> dict[str, list[str]]:
         if folder not in self._listings:
@@ -47,7 +49,7 @@ class FileFinder:
                     self._listings[folder][fold(path.name)].append(path.name)
         return self._listings[folder]
 
-    def find(self, written: str) -> Path | None:
+    def _find(self, written: str) -> Path | None:
         parts = [part for part in re.split(r"[/\\]", written) if part not in ("", ".")]
         if not _is_absolute(written):
             return self._walk(parts)
@@ -72,7 +74,7 @@ def finder_for(table: Table, column: str, study_folder: Path) -> FileFinder:
 
     The one that leads to every file that the other does is taken. If neither does, it is refused.
     """
-    if not isinstance(table.source, Path):
+    if not isinstance(table.source, Path) or table.source.parent == study_folder:
         return FileFinder(study_folder)
     written = list(table.frame[column])
     finders = [FileFinder(study_folder), FileFinder(table.source.parent)]
@@ -140,22 +142,27 @@ def file_warnings(
             f"{len(moved)} paths are not on this machine, so the files of the same names under "
             f"{finder.folder} were read: {listing(moved, 3)}."
         )
-    real = found.map(Path.resolve)
+    resolve = cache(Path.resolve)
+    real = found.map(resolve)
     if twice := sorted({path.name for path in real[real.duplicated()]}):
         yield remark(
             f"{name} lists the same file for more than one sample: {listing(twice)}. "
             "Its cells count once for each."
         )
-    listed = {path.resolve() for path in map(finder.find, written) if path}
+    listed = {resolve(path) for path in map(finder.find, written) if path}
     unlisted = sorted(
         entry
         for folder in {path.parent for path in found}
         for entries in finder.entries(folder).values()
         for entry in entries
-        if is_fcs_name(entry) and Path(os.path.realpath(folder / entry)) not in listed
+        if is_fcs_name(entry) and not _is_among(folder / entry, listed)
     )
     if unlisted:
         yield remark(
             f"{name} does not list these FCS files, which lie beside listed ones and were not "
             f"read: {listing(unlisted)}."
         )
+
+
+def _is_among(path: Path, real: set[Path]) -> bool:
+    return path in real or Path(os.path.realpath(path)) in real

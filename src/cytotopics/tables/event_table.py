@@ -28,7 +28,7 @@ class EventTable(EventFile):
         return self.all_finite
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"parsed": {}}
+        return super().__getstate__() | {"parsed": {}}
 
     def _read(
         self, blocks: list[slice], keep: NDArray[np.bool_] | None

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from cytotopics.cells.arrays import Doubles
+from cytotopics.cells.arrays import Doubles, Indices, Singles
 from cytotopics.cells.compensation.spillover import Spillover, own_spillover
 from cytotopics.cells.panel.channels import is_compensated, is_isotope, locate_channels
 from cytotopics.cells.transforms.stored_scale import FEWEST_TO_JUDGE, NOT_LINEAR, judge_scale
@@ -128,35 +128,39 @@ def _is_processed(file: EventFile, spillover: Spillover) -> bool:
     if file.n_events < FEWEST_TO_JUDGE or spillover.is_identity:
         return False
     columns = locate_channels(spillover.channels, file.channels)
-    stored = judge_scale(file, columns)
-    transformed = stored.firm and stored.scale in NOT_LINEAR
-    return transformed or _overshoots(file.glance()[:, columns].T.astype(np.float64), spillover)
+
+    def examine() -> bool:
+        values = file.glance().T.copy()
+        stored = judge_scale(file, columns, ordered=(ordered := np.sort(values)))
+        transformed = stored.firm and stored.scale in NOT_LINEAR
+        return transformed or _overshoots(values, ordered, np.array(columns), spillover)
+
+    return file.once(("processed", *columns, spillover.matrix.tobytes()), examine)
 
 
-def _overshoots(values: Doubles, spillover: Spillover) -> bool:
-    """Whether the spillover that the matrix describes is absent from (channels, events).
+def _overshoots(values: Singles, ordered: Singles, rows: Indices, spillover: Spillover) -> bool:
+    """Whether the spillover that the matrix describes is absent from its `rows` of the values.
 
     Before compensation, a cell that is bright in one dye must show that dye's share in the
     detector it spills into most. Other dyes can only add to it.
     """
-    brightest = values.shape[1] // 50
-    if brightest < 5:
+    events = values.shape[1]
+    if (brightest := events // 50) < 5:
         return False
-    spills = spillover.matrix - np.eye(len(values))
-    ordered = np.sort(values)  # quantiles of short rows are quicker to take once they are sorted
-    background = np.abs(np.quantile(ordered, [0.02, 0.25], axis=1)).sum(axis=0)
-    absent = []
-    for dye, into in enumerate(spills.argmax(axis=1)):
-        level = np.median(ordered[dye, -brightest:])
-        expected = spills[dye, into] * level
-        if (
-            spills[dye, into] >= 0.03
-            and level > 5 * background[dye]
-            and expected > background[into]
-        ):
-            cells = np.argpartition(values[dye], -brightest)[-brightest:]
-            absent.append(np.median(values[into, cells]) < 0.3 * expected)
-    return sum(absent) >= max(2, len(absent) / 3)
+
+    def at(rank: float) -> Doubles:
+        below, above = ordered[rows, int(rank)], ordered[rows, int(rank) + 1]
+        return below + rank % 1 * (above.astype(np.float64) - below)
+
+    spills = spillover.matrix - np.eye(len(rows))
+    into, shares = spills.argmax(axis=1), spills.max(axis=1)
+    background = np.abs(at(0.02 * (events - 1))) + np.abs(at(0.25 * (events - 1)))
+    level = at(events - (brightest + 1) / 2)
+    expected = shares * level
+    telling = (shares >= 0.03) & (level > 5 * background) & (expected > background[into])
+    cells = np.argpartition(values[rows[telling]], -brightest)[:, -brightest:]
+    absent = np.median(values[rows[into[telling], None], cells], axis=1) < 0.3 * expected[telling]
+    return bool(absent.sum() >= max(2, len(absent) / 3))
 
 
 def _warnings(

@@ -13,7 +13,7 @@ from cytotopics.cells.step import Bench
 
 MOST_VIEWS = 3
 VIEW_EVENTS = 20_000
-FEWEST_PER_SAMPLE = 100
+MOST_SHOWN = 200  # samples in one view
 TRIMMED = 0.001
 TOP = 255  # positions along an axis are stored as bytes
 
@@ -25,10 +25,12 @@ def write_pair_views(samples: Samples, bench: Bench) -> None:
     groups = _by_matrix(samples)
     for view, (kind, names) in enumerate(_views(groups, samples)):
         shown = [samples[name] for name in names]
-        channels = [c for c in stained if all(_compensates(each, c) for each in shown)]
+        shown = shown[:: -(-len(shown) // MOST_SHOWN)]
+        compensated = set(stained).intersection(*(_compensated(each, stained) for each in shown))
+        channels = [c for c in stained if c in compensated]
         if len(channels) < 2:
             continue
-        share = max(VIEW_EVENTS // len(shown), FEWEST_PER_SAMPLE)
+        share = VIEW_EVENTS // len(shown)
         runs = {each.name: _middle(each.on(channels), share) for each in shown}
         events = pd.concat(bench.draws("plotting compensation", runs, share, 0, "pairs").values())
         about = {"view": view, "kind": kind, "samples": names, "matrices": len(groups)}
@@ -37,7 +39,7 @@ def write_pair_views(samples: Samples, bench: Bench) -> None:
             zero = float(scale.apply(0)) if scale else 0.0
             low, high = np.quantile(values, [TRIMMED, 1 - TRIMMED])
             ends = np.array([min(low, zero), high]) + np.array([-0.05, 0.05]) * (high - low or 1)
-            places = np.interp([zero, *values], ends, (0, TOP)).astype(np.uint8)
+            places = np.interp(np.append(zero, values), ends, (0, TOP)).astype(np.uint8)
             axis = {"marker": panel.label(channel), "zero": places[0] / TOP}
             rows.append(about | axis | {"places": places[1:].tobytes()})
     if rows:
@@ -48,8 +50,10 @@ def _by_matrix(samples: Samples) -> list[list[str]]:
     groups: dict[tuple[tuple[str, ...], bytes], list[str]] = {}
     for name, each in samples.items():
         if each.spillover is not None and each.n_cells:
-            frame = matrix_frame(each.spillover)
-            groups.setdefault((tuple(frame), frame.to_numpy().tobytes()), []).append(name)
+            keys = list(map(channel_key, each.spillover.channels))
+            order = np.argsort(keys)
+            matrix = each.spillover.matrix[np.ix_(order, order)]
+            groups.setdefault((tuple(sorted(keys)), matrix.tobytes()), []).append(name)
     return list(groups.values())
 
 
@@ -72,9 +76,9 @@ def _views(groups: list[list[str]], samples: Samples) -> Iterator[tuple[str, lis
         yield "unusual", groups[group]
 
 
-def _compensates(sample: Sample, channel: str) -> bool:
-    listed = sample.spillover.channels if sample.spillover else ()
-    return channel_key(sample.renamed.get(channel, channel)) in map(channel_key, listed)
+def _compensated(sample: Sample, channels: list[str]) -> list[str]:
+    listed = set(map(channel_key, sample.spillover.channels if sample.spillover else ()))
+    return [c for c in channels if channel_key(sample.renamed.get(c, c)) in listed]
 
 
 def _middle(sample: Sample, count: int) -> Sample:

@@ -30,7 +30,7 @@ class Spillover(Frozen):
 
     @property
     def is_identity(self) -> bool:
-        return bool(np.allclose(self.matrix, np.eye(len(self.channels)), rtol=0, atol=1e-5))
+        return bool((np.abs(self.matrix - np.eye(len(self.channels))) <= 1e-5).all())
 
     def on(self, channels: Sequence[str]) -> "Spillover":
         """The matrix in a file's own spelling and order of channels.

@@ -202,9 +202,12 @@ def _is_own(matrix: Spillover, file: EventFile) -> bool:
     return (
         own is not None
         and own.channels == matrix.channels
-        and any(
-            np.allclose(own.matrix, each.matrix, atol=1e-4)
-            for each in (matrix, matrix.divided(1 / gains_of(own.channels, file)))
+        and (
+            np.array_equal(own.matrix, matrix.matrix)
+            or any(
+                np.allclose(own.matrix, each.matrix, atol=1e-4)
+                for each in (matrix, matrix.divided(1 / gains_of(own.channels, file)))
+            )
         )
     )
 

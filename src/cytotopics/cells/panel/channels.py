@@ -74,11 +74,13 @@ _EMPTY = re.compile(
 )
 
 
+@lru_cache(maxsize=4096)
 def is_isotope(channel: str) -> bool:
     """Whether a channel is named after a metal isotope, as mass cytometers name them."""
     return bool(_ISOTOPE_CHANNEL.search(channel))
 
 
+@lru_cache(maxsize=4096)
 def is_compensated(channel: str) -> bool:
     """Whether the name marks compensated values, as FlowJo's `Comp-PE-A` and `<PE-A>` do."""
     return bool(_COMPENSATED.fullmatch(channel))
@@ -127,11 +129,13 @@ def is_swapped(channel: str, marker: str) -> bool:
     return bool(name.antigens or _VIABILITY.search(channel) or (is_named and as_channel))
 
 
+@lru_cache(maxsize=4096)
 def antigens(channel: str, marker: str) -> tuple[str, ...]:
     """The standard names of what the label names, or the channel's name if it has no label."""
     return () if says_empty(marker) else read_label(antigen(channel, marker) or channel).antigens
 
 
+@lru_cache(maxsize=4096)
 def stain_key(label: str) -> str:
     """What all labels for one stain share, whatever their dye, clone, synonym or order."""
     return read_label(label).stain or bare(label)
@@ -225,11 +229,18 @@ def locate_channels(names: Sequence[str], channels: Sequence[str]) -> list[int]:
 
     Where a file has a channel both compensated and not, the compensated one is meant.
     """
+    own = channels.own if isinstance(channels, AlsoKnownAs) else {}
+    return list(_located(tuple(names), tuple(channels), tuple(own.items())))
+
+
+@lru_cache(maxsize=1024)  # every read of a sample asks, and a cohort's files have few layouts
+def _located(
+    names: tuple[str, ...], channels: tuple[str, ...], renamed: tuple[tuple[str, str], ...]
+) -> list[int]:
     alike: dict[str, list[int]] = {}
     for position, channel in enumerate(channels):
         alike.setdefault(channel_key(channel), []).append(position)
-    found = []
-    own = channels.own if isinstance(channels, AlsoKnownAs) else {}
+    found, own = [], dict(renamed)
     for name in names:
         places = alike.get(channel_key(own.get(name, name)), [])
         places = [place for place in places if is_compensated(channels[place])] or places

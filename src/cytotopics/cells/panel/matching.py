@@ -103,11 +103,13 @@ def build_panel(
     which markers are of type or state, and which channels keep their labels but are none.
     """
     problems = Problems()
-    described = {}
+    described, layouts = {}, {}
     compensated = matrix_channels(files.values()) if compensated is None else compensated
     for sample, file in sorted(files.items()):
         with problems.catch(f"sample '{sample}'"):
-            described[sample] = describe(file, overrides or {}, time_channel, compensated)
+            if (layout := (file.channels, file.markers)) not in layouts:
+                layouts[layout] = describe(file, overrides or {}, time_channel, compensated)
+            described[sample] = dict(layouts[layout])
     left_out = judge_values(files, described)
     classes = {channel_key(channel): kind for channel, kind in (classes or {}).items()}
     unused = [key for key, kind in classes.items() if kind == "none"]
@@ -130,7 +132,7 @@ def build_panel(
         with problems.catch():
             _check_agreement(versions, [sample for sample in described if sample not in found])
         if len(found) == len(described):
-            shared.append(min(versions.values(), key=lambda c: (is_compensated(c.name), c)))
+            shared.append(min(set(versions.values()), key=lambda c: (is_compensated(c.name), c)))
     problems.raise_any()
     shared, states = _classed(shared, classes)
     names = [channel.name for channel in shared]
@@ -211,8 +213,8 @@ def _join_renamed(described: Mapping[str, dict[str, Channel]], listed: Collectio
     places: dict[str, dict[str, list[str]]] = {}
     for sample, channels in described.items():
         for key, channel in channels.items():
-            if channel.stain and (key in listed or channel.stain == stain_key(channel.name)):
-                places.setdefault(channel.stain, {}).setdefault(key, []).append(sample)
+            if (stain := channel.stain) and (key in listed or stain == stain_key(channel.name)):
+                places.setdefault(stain, {}).setdefault(key, []).append(sample)
     for by_key in places.values():
         partial = {key: samples for key, samples in by_key.items() if len(samples) < len(described)}
         holders = [sample for samples in partial.values() for sample in samples]

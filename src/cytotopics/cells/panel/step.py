@@ -108,8 +108,8 @@ def _compensated(intake: Intake) -> set[str]:
 def _doubts(panel: Panel, intake: Intake) -> Iterator[str]:
     """What was assumed about the markers, and only the user can know."""
     labels: dict[str, dict[str, str]] = {}
-    for file in intake.files.values():
-        for name, marker in zip(file.channels, file.markers, strict=True):
+    for layout in dict.fromkeys((file.channels, file.markers) for file in intake.files.values()):
+        for name, marker in zip(*layout, strict=True):
             if label := antigen(name, marker):
                 labels.setdefault(channel_key(name), {}).setdefault(bare(label), marker)
     if intake.overrides.unknown:

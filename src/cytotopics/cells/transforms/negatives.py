@@ -9,7 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from cytotopics.cells.arrays import Cells, Doubles
+from cytotopics.cells.arrays import Cells, Doubles, Singles
 from cytotopics.cells.compensation.spillover import Spillover
 from cytotopics.cells.panel.channels import locate_channels
 from cytotopics.cells.scaler import Scaler
@@ -36,15 +36,19 @@ def fit_widths(
     spillovers: Mapping[str, Spillover | None],
 ) -> dict[str, Biexponential]:
     """Each channel's `standard` scale, with another width if its negatives call for one."""
-    share, draws = max(POOL_EVENTS // max(len(files), 1), FEWEST_PER_SAMPLE), []
+    listed = {}  # a file that is listed again adds nothing
     for sample, file in sorted(files.items()) if standard else ():
-        events = file.glance()
+        matrix = spillovers.get(sample)
+        listed[file.path.resolve(), matrix and matrix.matrix.tobytes()] = file, matrix
+    share, draws = max(POOL_EVENTS // max(len(listed), 1), FEWEST_PER_SAMPLE), []
+    for file, matrix in listed.values():
+        events, limits = file.glance(), np.full(len(file.channels), np.inf, np.float32)
         columns = locate_channels(list(standard), file.channels)
+        limits[columns] = np.take(file.limits, columns)
         # Compensation makes nonsense of an event that is off the top of any detector.
-        saturated = (events[:, columns] >= np.take(file.limits, columns)).any(axis=1)
-        events = events[~saturated]
-        events = events[:: -(-len(events) // share) or 1]
-        draws.append(Scaler(file.channels, list(standard), spillovers.get(sample), {})(events))
+        rows = np.delete(np.arange(len(events)), np.flatnonzero(events >= limits) // len(limits))
+        events = events[rows[:: -(-len(rows) // share) or 1]]
+        draws.append(Scaler(file.channels, list(standard), matrix, {})(events))
     if not any(map(len, draws)):
         return dict(standard)
     needed = _knees_needed(draws)
@@ -59,18 +63,20 @@ def _knees_needed(draws: Sequence[Cells]) -> Doubles:
     """
     pool = np.concatenate(draws)
     widest = np.quantile([noise_at_zero(draw) for draw in draws], 0.9, axis=0)
-    *common, rare = (_noise_of_brightest(pool, share) for share in BRIGHT_SHARES)
+    *common, rare = np.max([_noise_of_brightest(pool, dye) for dye in pool.T], axis=0)
     widest = np.max([widest, *common], axis=0)
     widest = np.clip(rare, widest, RARE_WIDEN * widest)
     return np.maximum(ROOM_FOR_ALL * noise_at_zero(pool), ROOM_FOR_WIDEST * widest)
 
 
-def _noise_of_brightest(pool: Cells, share: float) -> Doubles:
-    """By channel, the greatest noise among the cells that are brightest in any one dye."""
-    count = int(share * len(pool)) + 1
-    return np.max(
-        [noise_at_zero(pool[np.argpartition(d, -count)[-count:]]) for d in pool.T], axis=0
-    )
+def _noise_of_brightest(pool: Cells, dye: Singles) -> list[Doubles]:
+    """For each of the `BRIGHT_SHARES`, the noise among the cells that are brightest in one dye."""
+    noise = []
+    for count in [int(share * len(pool)) + 1 for share in BRIGHT_SHARES]:
+        brightest = np.argpartition(dye, -count)[-count:]
+        pool, dye = pool.take(brightest, axis=0), dye[brightest]
+        noise.append(noise_at_zero(pool))
+    return noise
 
 
 def noise_at_zero(cells: Cells) -> Doubles:
@@ -78,13 +84,14 @@ def noise_at_zero(cells: Cells) -> Doubles:
 
     Over-compensated cells lie on one side of zero, so cannot be split by it, and count for nothing.
     """
-    ordered, below = np.sort(cells.T), np.count_nonzero(cells < 0, axis=0)
-    noise = np.zeros(len(below))
-    for channel in np.flatnonzero(below >= max(FEWEST_NEGATIVES, LEAST_SHARE * len(cells))):
-        values, count = ordered[channel], below[channel]
-        middle, shallow = -values[[count // 2, 3 * count // 4]]
-        if np.searchsorted(values, middle) - count >= MIRRORED * count / 2:
-            noise[channel] = (middle + shallow) / (0.674 + 0.319)  # as in a standard Gaussian
+    ordered, noise = cells.T.copy(), np.zeros(cells.shape[1])
+    ordered.sort()
+    for channel, values in enumerate(ordered):
+        count = int(values.searchsorted(np.float32(0)))
+        if count >= max(FEWEST_NEGATIVES, LEAST_SHARE * len(cells)):
+            middle, shallow = -values[count // 2], -values[3 * count // 4]
+            if values.searchsorted(middle) - count >= MIRRORED * count / 2:
+                noise[channel] = (middle + shallow) / (0.674 + 0.319)  # as in a standard Gaussian
     return noise
 
 

@@ -11,7 +11,6 @@ import numpy as np
 from flowutils import transforms as gating_ml
 from numpy.typing import ArrayLike
 from pydantic import Field, model_validator
-from scipy.optimize import brentq
 
 from cytotopics.cells.arrays import Doubles
 from cytotopics.frozen import Frozen
@@ -94,7 +93,9 @@ def _curve_of(settings: Biexponential) -> _Curve:
     decades = below * channels / zero
     w = width / (2 * decades)
     p = decades * np.log(10)
-    q = brentq(lambda q: 2 * np.log(q / p) + w * (p + q), 1e-12, p, xtol=1e-14)
+    q = p
+    for _ in range(30):  # Newton's steps in log q fall steadily to 2 log(q / p) + w (p + q) = 0
+        q *= np.exp(-(2 * np.log(q / p) + w * (p + q)) / (2 + w * q))
     scale = settings.top * np.exp(-p)
     at_zero = zero / (channels + 1)
     a = scale * np.exp(p * at_zero)

@@ -1,6 +1,7 @@
 """Tell from a file's keywords and values what scale it is stored on."""
 
 import math
+from statistics import median
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -43,83 +44,97 @@ class StoredScale(NamedTuple):
     channels: list[StoredChannel]
 
 
+class _Shown(NamedTuple):
+    """What one channel of one file shows, whichever others are judged with it."""
+
+    levels: list[float]
+    as_measured: StoredChannel
+    on_display: StoredChannel
+
+
 def judge_scale(
-    file: EventFile, columns: list[int], mass_cytometry: bool = False, deciding: int | None = None
+    file: EventFile,
+    columns: list[int],
+    mass_cytometry: bool = False,
+    deciding: int | None = None,
+    ordered: Singles | None = None,
 ) -> StoredScale:
-    """Judge a file's stained `columns`, and the file by the first `deciding` of them."""
-    ordered = np.sort(file.glance()[:, columns].T)
-    least, low, middle, high, most = np.transpose(list(map(_levels, ordered[:deciding])))
-    limit = max(file.limits[column] for column in columns[:deciding])
-    floors = [file.log_floors[column] for column in columns[:deciding] if file.log_floors[column]]
+    """Judge a file's stained `columns`, and the file by the first `deciding` of them.
+
+    `ordered` is the file's glance as sorted rows, (channels, events), if that is at hand.
+    """
     # This instrument's linear scale ends at 1,000, and its unstained cells lie around 1.
     is_macsquant = "macsquant" in file.keywords.get("$CYT", "").lower()
+
+    def examine() -> list[_Shown]:
+        rows = np.sort(file.glance().T.copy()) if ordered is None else ordered
+        return [_shown(each, mass_cytometry, is_macsquant) for each in rows]
+
+    shown = file.once(("scale", mass_cytometry, is_macsquant), examine)
+    levels, channels, displayed = zip(*(shown[column] for column in columns), strict=True)
+    least, low, middle, high, most = np.transpose(levels[:deciding])
+    limit = max(file.limits[column] for column in columns[:deciding])
+    floors = [file.log_floors[column] for column in columns[:deciding] if file.log_floors[column]]
     may_be_either = not (mass_cytometry or is_macsquant)
-    channels = [_judge_channel(each, mass_cytometry, is_macsquant) for each in ordered]
     raw = sum(each.raw for each in channels[:deciding])
     transformed = sum(each.transformed for each in channels[:deciding])
     # Log-amplified values made linear again start at 1 and span four decades.
     four_decades = abs(limit - LOG_AMPLIFIER_TOP) <= 1
     within_decades = least.min() >= 0.1 and most.max() <= LOG_AMPLIFIER_TOP + 1
     # On a linear scale most cells crowd near zero; on a display scale they fill it.
-    displayed = [_on_display(each) for each in ordered]
     fits = np.array([not each.raw for each in displayed[:deciding]])
     most_fit = fits.all() or np.mean(fits & (low >= DISPLAY_ZERO)) >= 2 / 3
-    fills = most_fit and np.median(low) >= 0 and np.median(middle - 0.15 * high) > 0
+    fills = most_fit and median(low) >= 0 and median(middle - 0.15 * high) > 0
 
     scale: Scale = "linear"
     firm = True
     if floors or (raw and may_be_either and within_decades and four_decades):
         scale = "log-amplified"
-    elif not raw or (transformed > raw and not (within_decades and np.median(least) >= 1)):
+    elif not raw or (transformed > raw and not (within_decades and median(least) >= 1)):
         scale, firm = "already transformed", bool(transformed) or may_be_either
     elif may_be_either and fills and limit <= DISPLAY_TOP:
         scale = "in display channels"
     elif may_be_either and not awaits_compensation(file):
-        if fills and np.median(middle) >= DISPLAY_ZERO:
-            scale, firm = "in display channels", limit == math.inf or np.median(low) >= DISPLAY_ZERO
-        elif within_decades and np.median(least) <= 2:
+        if fills and median(middle) >= DISPLAY_ZERO:
+            scale, firm = "in display channels", limit == math.inf or median(low) >= DISPLAY_ZERO
+        elif within_decades and median(least) <= 2:
             scale, firm = "log-amplified", False
     floor = min(floors, default=1 if least.min() >= 1 else 0.1)
     top = limit if limit < math.inf else max(high.max(), DEFAULT_TOP)
     channels = displayed if scale == "in display channels" else channels
-    return StoredScale(scale, firm, floor, top, -np.median(low), channels)
+    return StoredScale(scale, firm, floor, top, -median(low), list(channels))
 
 
-def _levels(ordered: Singles) -> list[float]:
-    """The least, low, middle, high and greatest values, once any that are wild are set aside."""
-    low, high = _tame_ends(ordered)
-    reach = 10 * max(-low, high)
-    tame = ordered[np.abs(ordered) <= reach] if high <= DISPLAY_TOP else ordered
-    ranks = (np.array([0, 0.01, 0.5, 0.999, 1]) * (len(tame) - 1)).round().astype(int)
-    return tame[ranks].tolist()
-
-
-def _tame_ends(ordered: Singles) -> tuple[float, float]:
+def _shown(ordered: Singles, mass_cytometry: bool, is_macsquant: bool) -> _Shown:
+    """The levels are the least, low, middle, high and greatest values, less any that are wild."""
     wild = min(max(int(WILD_SHARE * len(ordered)), WILD_EVENTS), len(ordered) // 20)
-    return float(ordered[wild]), float(ordered[-1 - wild])
+    low, high = ordered.item(wild), ordered.item(-1 - wild)
+    reach = max(-low, high)
+    tame = _up_to(ordered, 10 * reach) if high <= DISPLAY_TOP else ordered
+    levels = [tame.item(round(share * (len(tame) - 1))) for share in (0, 0.01, 0.5, 0.999, 1)]
+
+    def within(top: float, transformed: bool) -> StoredChannel:
+        if reach > top:
+            return StoredChannel(raw=True, transformed=False)
+        kept = _up_to(ordered, top)
+        ends = kept.item(0), kept.item(-1)
+        return StoredChannel(False, transformed, len(kept) < len(ordered), ends)
+
+    transformed = not is_macsquant and _looks_transformed(ordered, low, high, mass_cytometry)
+    return _Shown(levels, within(TRANSFORMED_TOP, transformed), within(DISPLAY_TOP, True))
 
 
-def _within(ordered: Singles, top: float, transformed: bool) -> StoredChannel:
-    low, high = _tame_ends(ordered)
-    if max(-low, high) > top:
-        return StoredChannel(raw=True, transformed=False)
-    tame = ordered[np.abs(ordered) <= top]
-    ends = float(tame[0]), float(tame[-1])
-    return StoredChannel(False, transformed, len(tame) < len(ordered), ends)
+def _up_to(ordered: Singles, top: float) -> Singles:
+    """The values that lie no further than `top` from zero."""
+    end = np.float32(top)
+    return ordered[ordered.searchsorted(-end) : ordered.searchsorted(end, "right")]
 
 
-def _on_display(ordered: Singles) -> StoredChannel:
-    return _within(ordered, DISPLAY_TOP, transformed=True)
-
-
-def _judge_channel(ordered: Singles, mass_cytometry: bool, is_macsquant: bool) -> StoredChannel:
+def _looks_transformed(ordered: Singles, low: float, high: float, mass_cytometry: bool) -> bool:
     """Small values alone prove nothing, as a dim channel has them too. Their shape tells more."""
-    low, high = _tame_ends(ordered)
-    if is_macsquant or high > BRIGHTEST or (ordered % 1 == 0).mean() > 0.99:
-        transformed = False
-    elif mass_cytometry:  # few counts thin out from one upwards; transformed positives form a peak
+    if high > BRIGHTEST or (ordered == np.rint(ordered)).mean() > 0.99:
+        return False
+    if mass_cytometry:  # few counts thin out from one upwards; transformed positives form a peak
         counts = np.histogram(ordered, np.arange(1, BRIGHTEST))[0]
-        transformed = high < 9 and counts[2:].max() > 1.5 * counts[0] + WILD_EVENTS
-    else:  # noise reaches as far below zero as above
-        transformed = high > -2 * low
-    return _within(ordered, TRANSFORMED_TOP, bool(transformed))
+        return bool(high < 9 and counts[2:].max() > 1.5 * counts[0] + WILD_EVENTS)
+    return high > -2 * low  # noise reaches as far below zero as above
