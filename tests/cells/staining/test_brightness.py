@@ -4,21 +4,29 @@ import pytest
 from pytest import approx
 
 import cytotopics
+from cytotopics.cells.staining.brightness import Reference
 from cytotopics.cells.staining.gains import UsualStaining
 from cytotopics.cells.staining.lineage_markers import LINEAGE_MARKERS
+from cytotopics.cells.staining.signal import HEIGHTS, SignalScale
+from cytotopics.cells.staining.tube import Tube
 from cytotopics.fcs.writer import write_fcs
 
 COLUMNS = {"CD3": 0, "CD4": 1, "CD8": 2, "CD19": 3, "CD14": 4}
+SCALES = (SignalScale(values=1 + 2 * HEIGHTS),) * 6
 
 
-def heights(cells):
-    return np.arcsinh(cells.to_numpy() / 100)
+def transformed(cells):
+    return SCALES[0].value(np.arcsinh(cells.to_numpy() / 100)).astype(np.float32)
+
+
+def tube_of(cells):
+    return Tube.of(transformed(cells), SCALES, COLUMNS.values())
 
 
 def brightness(tubes, new=()):
     """Tubes x markers, of the `new` tubes if there are any."""
-    usual = UsualStaining.fit(list(map(heights, tubes)), list(COLUMNS.values()))
-    gains = [usual.gains(heights(each))[:, 1] for each in new or tubes]
+    usual = UsualStaining.fit(list(map(tube_of, tubes)))
+    gains = [usual.gains(tube_of(each))[:, 1] for each in new or tubes]
     return pd.DataFrame(np.exp(gains), columns=list(COLUMNS))
 
 
@@ -65,11 +73,22 @@ def test_no_peak_is_invented(blood, plain):
 
 
 def test_alignment_keeps_cells_in_their_order(blood, plain):
-    usual = UsualStaining.fit(list(map(heights, plain)), list(COLUMNS.values()))
+    usual = UsualStaining.fit(list(map(tube_of, plain)))
     for factor in (0.2, 5):
-        tube = heights(blood(9, dict.fromkeys(COLUMNS, factor)))
-        moved = usual.aligned(tube, usual.gains(tube))
-        assert (moved.argsort(axis=0) == tube.argsort(axis=0)).all()
+        tube = tube_of(blood(9, dict.fromkeys(COLUMNS, factor)))
+        for column, moved in usual.aligned(tube, usual.gains(tube)).signals.items():
+            assert (np.diff(moved.heights[tube.values[column].argsort()]) >= 0).all()
+
+
+def test_each_warp_aligns_its_own_tube(blood, plain):
+    usual = UsualStaining.fit(list(map(tube_of, plain)))
+    tubes = [blood(9, {"CD3": 0.5, "CD19": 2}), blood(9, {"CD4": 2}, {"B": 0})]
+    gains = np.array([usual.gains(tube_of(each)) for each in tubes])
+    warps = Reference(scales=SCALES, usual=usual).warps(gains)
+    for cells, own, warp in zip(tubes, gains, warps, strict=True):
+        heights = SCALES[0].height(warp(transformed(cells)))
+        for column, moved in usual.aligned(tube_of(cells), own).signals.items():
+            assert heights[:, column] == approx(moved.heights, abs=0.005)
 
 
 def test_cells_keep_their_cluster_and_levels_stay_unaligned(blood, study_of):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, stats
+from scipy import linalg, special
 
 from cytotopics.cells.arrays import Doubles
 from cytotopics.errors import InputError, listing
@@ -54,7 +54,7 @@ def measure_confounding(
         correlations = _canonical_correlations(by_batch, by_factor)
         association = float(correlations.max(initial=0))
         freedom = by_batch.shape[1] * by_factor.shape[1]
-        p = stats.chi2.sf(len(known) * (correlations**2).sum(), freedom) if freedom else 1.0
+        p = special.chdtrc(freedom, len(known) * (correlations**2).sum()) if freedom else 1.0
         rows.append((name, association, p, association > INSEPARABLE))
     return pd.DataFrame(rows, columns=["factor", "association", "p", "inseparable"])
 

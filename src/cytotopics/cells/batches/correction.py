@@ -115,12 +115,14 @@ def summarise(cells: Cells) -> MarkerQuantiles:
     At most `SUMMARY_CELLS` evenly spaced cells are used, so a pool drawn from a large file will do.
     """
     used = cells[:: max(1, -(-len(cells) // SUMMARY_CELLS))]
-    used = used[np.isfinite(used).all(axis=1)]
+    if not (finite := np.isfinite(used)).all():
+        used = used[finite.all(axis=1)]
     if not len(used):
         zeros = np.zeros((cells.shape[1], len(LEVELS)), np.float32)
         return MarkerQuantiles(cells=0, quantiles=zeros)
     ranks = np.rint(LEVELS * (len(used) - 1)).astype(np.intp)
-    ordered = np.sort(np.ascontiguousarray(used.T), axis=1)
+    ordered = used.T.copy()
+    ordered.sort()
     return MarkerQuantiles(cells=len(used), quantiles=ordered[:, ranks])
 
 

@@ -6,7 +6,7 @@ smoothed, by a Gaussian process: a curve for the whole batch, plus what a group 
 """
 
 import numpy as np
-from scipy import linalg, stats
+from scipy import linalg, special
 
 from cytotopics.cells.arrays import Cells, Doubles, Indices
 from cytotopics.cells.batches.correction import rising
@@ -17,6 +17,7 @@ PEAK_CELLS = 10  # beyond a quantile, for it to show how dense a peak is
 VALLEY = 2.5  # cells lie this much thinner in a valley than in the peaks on both sides
 FEWEST_BEYOND = 2  # cells on either side of a quantile
 _BEYOND = np.minimum(LEVELS, 1 - LEVELS)
+_BELL = np.exp(-(special.ndtri(LEVELS) ** 2) / 2) / np.sqrt(2 * np.pi)  # its height at each level
 _BRIDGE = np.minimum.outer(LEVELS, LEVELS) - np.outer(LEVELS, LEVELS)
 _CORRELATION = _BRIDGE / np.sqrt(np.outer(np.diag(_BRIDGE), np.diag(_BRIDGE)))
 
@@ -36,7 +37,7 @@ def landmarks(cells: Cells) -> tuple[Doubles, Doubles]:
     levels = np.clip([LEVELS, LEVELS - 2 * doubt, LEVELS + 2 * doubt], 0, 1)
     at, below, above = np.stack([_quantiles(values, levels) for values in cells.T], axis=1)
     slopes = (above - below) / (levels[2] - levels[1])
-    widths = slopes * stats.norm.pdf(stats.norm.ppf(LEVELS))  # all alike within a bell
+    widths = slopes * _BELL  # all alike within a bell
     sure = np.where(len(cells) * _BEYOND >= PEAK_CELLS, widths, np.inf)
     left, right = (np.minimum.accumulate(each, axis=1) for each in (sure, sure[:, ::-1]))
     in_valley = widths > VALLEY * np.maximum(left, right[:, ::-1])

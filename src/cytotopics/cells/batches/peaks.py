@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage, optimize
+from scipy import ndimage
 
 from cytotopics.cells.arrays import Doubles, Indices
 from cytotopics.cells.curves import summits
@@ -16,6 +16,7 @@ from cytotopics.cells.curves import summits
 # The levels at which a sample is summarised. They crowd into the tails, where rare cells are.
 LEVELS = (1 - np.cos(np.linspace(0, np.pi, 257))) / 2
 WITHIN_PEAK = np.array([0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98])
+_STEPS = np.gradient(LEVELS)
 _TAIL = 4  # the level that leaves out the last 0.06% of cells
 
 BINS = 256
@@ -43,11 +44,11 @@ def find_landmarks(quantiles: Doubles, cells: NDArray[np.int64], batch: Indices)
     valleys = _valleys_by_batch(quantiles, batch)
     landmarks = np.full((len(quantiles), valleys.shape[1] + 1, len(WITHIN_PEAK)), np.nan)
     for sample, values in enumerate(quantiles):
-        bounds = np.r_[0, _share_below(valleys[batch[sample]], values), 1]
+        bounds = np.concatenate([[0], _share_below(valleys[batch[sample]], values), [1]])
         start, end = bounds[:-1, None], bounds[1:, None]
         levels = start + (end - start) * WITHIN_PEAK
         beyond = np.minimum(levels - start, end - levels)
-        step = np.interp(levels, LEVELS, np.gradient(LEVELS))
+        step = np.interp(levels, LEVELS, _STEPS)
         sure = (beyond * cells[sample] >= MIN_CELLS_BEYOND) & (beyond > MIN_STEPS_BEYOND * step)
         landmarks[sample, sure] = np.interp(levels[sure], LEVELS, values)
     return landmarks
@@ -55,7 +56,7 @@ def find_landmarks(quantiles: Doubles, cells: NDArray[np.int64], batch: Indices)
 
 def _share_below(cuts: Doubles, quantiles: Doubles) -> Doubles:
     """The share of cells at or below each cut."""
-    last_of_ties = np.r_[np.diff(quantiles) > 0, True]
+    last_of_ties = np.append(quantiles[1:] > quantiles[:-1], True)
     return np.interp(cuts, quantiles[last_of_ties], LEVELS[last_of_ties], left=0)
 
 
@@ -94,6 +95,8 @@ def _overlay(density: Doubles, anchor: Doubles) -> Doubles:
 
     The overlap is Bhattacharyya's, which is greatest when peaks coincide, whatever their sizes.
     """
+    from scipy import optimize  # slow to import, and needless without batches
+
     bins = np.arange(BINS, dtype=float)
     root, anchor_root = np.sqrt(density), np.sqrt(anchor)
     centre = bins @ anchor / max(anchor.sum(), 1e-12)

@@ -247,7 +247,7 @@ def _densities(versions: Mapping[bool, Mapping[str, Cells]], markers: list[str])
         margin = 0.02 * float(high - low) or 1.0
         edges = np.linspace(float(low) - margin, float(high) + margin, DENSITY_BINS + 1)
         for is_corrected, samples in versions.items():
-            for sample, quantiles in samples.items():
-                shares = np.diff(np.interp(edges, quantiles[column], LEVELS)).astype(np.float32)
+            below = [np.interp(edges, each[column], LEVELS) for each in samples.values()]
+            for sample, shares in zip(samples, np.diff(below).astype(np.float32), strict=True):
                 rows.append((sample, marker, is_corrected, edges[0], edges[-1], shares))
     return pd.DataFrame(rows, columns=["sample", "marker", "corrected", "low", "high", "shares"])

@@ -20,6 +20,7 @@ from cytotopics.cells.types.tree import UNASSIGNED, TypeTree
 from cytotopics.frozen import Frozen
 from cytotopics.seeds import rng_for
 from cytotopics.store.stored import Stored
+from cytotopics.threads import map_threads
 from cytotopics.wording.words import series
 
 FIT_SAMPLES = 60
@@ -103,19 +104,23 @@ def _fit(bench: Bench, samples: Samples, failed: dict[str, list[str]], panel: Pa
     of_code, lineages = pd.factorize(lineages_of(first.tree))
     tubes = np.repeat(np.arange(len(samples)), list(map(len, values)))
     glows = np.isin(lineages, AUTOFLUORESCENT) & bool(first.tree and not counted)
-    pool, cuts = Pool(tubes, of_code[codes], glows[of_code[codes]]), {}
+    pool = Pool(tubes, of_code[codes], glows[of_code[codes]])
+
+    def cut_of(column: int) -> Cut | None:
+        channel, scale, used = first.channels[column], scales[column], pool
+        heights = scale.height(cells[:, column])
+        if channel in failed:
+            stained = ~np.isin(list(samples), failed[channel])[tubes]
+            heights, used = heights[stained], pool.only(stained)
+        if not (found := find_cut(heights, used, counted, is_lineage_marker(panel, channel))):
+            return None
+        value = float(f"{scale.value(found.height):.5g}")
+        return Cut(value=value, evidence=found.evidence, blurred=tuple(lineages[found.blurred]))
+
     with bench.work.step("finding cuts"):
         scales = signal_scales(first.scales(), cells)
-        for channel, scale, column in zip(first.channels, scales, cells.T, strict=True):
-            used = ~np.isin(list(samples), failed.get(channel, []))[tubes]
-            steady = is_lineage_marker(panel, channel)
-            if found := find_cut(scale.height(column[used]), pool.only(used), counted, steady):
-                cuts[channel] = Cut(
-                    value=float(f"{scale.value(found.height):.5g}"),
-                    evidence=found.evidence,
-                    blurred=tuple(lineages[found.blurred]),
-                )
-    return _Cuts(by_channel=cuts)
+        cuts = map_threads(cut_of, range(len(scales)), bench.work.workers)
+    return _Cuts(by_channel={c: cut for c, cut in zip(first.channels, cuts, strict=True) if cut})
 
 
 def lineages_of(tree: TypeTree | None) -> np.ndarray:

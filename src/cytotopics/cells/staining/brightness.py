@@ -8,12 +8,13 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from cytotopics.cells.arrays import Cells, Doubles
+from cytotopics.cells.arrays import Doubles
 from cytotopics.cells.intake import Intake
 from cytotopics.cells.sample import Sample, Samples
-from cytotopics.cells.staining.gains import UsualStaining
+from cytotopics.cells.staining.gains import NO_GAINS, UsualStaining
 from cytotopics.cells.staining.lineage_markers import is_lineage_marker
 from cytotopics.cells.staining.signal import SignalScale, signal_scales
+from cytotopics.cells.staining.tube import Tube
 from cytotopics.cells.staining.warp import Warp
 from cytotopics.cells.step import Bench, Step, this_run
 from cytotopics.frozen import Float64, Frozen
@@ -36,17 +37,20 @@ class Reference(Frozen):
     scales: tuple[SignalScale, ...]
     usual: UsualStaining
 
-    def warp(self, gains: Doubles) -> Warp:
-        columns, nodes, offsets = [each.column for each in self.usual.markers], [], []
-        for marker, own in zip(self.usual.markers, np.nan_to_num(gains), strict=True):
-            scale = self.scales[marker.column]
+    @property
+    def columns(self) -> list[int]:
+        return [each.column for each in self.usual.markers]
+
+    def warps(self, gains: Doubles) -> list[Warp]:
+        """One for each tube, of `gains` that are tubes x markers x 2."""
+        nodes, offsets = [], np.empty((*gains.shape[:2], len(NODES)), np.float32)
+        for i, marker in enumerate(self.usual.markers):
+            scale, own = self.scales[marker.column], np.nan_to_num(gains[:, i]).T[..., None]
             nodes.append(scale.value(0) + NODES * (scale.value(12) - scale.value(0)))
-            moved = marker.moved(heights := scale.height(nodes[-1]), own, np.zeros(2))
-            offsets.append(scale.value(moved) - scale.value(heights))
-        low, second = np.array(nodes).T[:2]
-        return Warp(
-            columns=np.array(columns), low=low, step=second - low, offsets=np.array(offsets)
-        )
+            moved = marker.moved(heights := scale.height(nodes[-1]), own, NO_GAINS[:, None, None])
+            offsets[:, i] = scale.value(moved) - scale.value(heights)
+        columns, (low, second) = np.array(self.columns), np.array(nodes).T[:2]
+        return [Warp(columns=columns, low=low, step=second - low, offsets=x) for x in offsets]
 
 
 class AlignPeaks(Step):
@@ -87,7 +91,7 @@ class AlignPeaks(Step):
         assert self.reference is not None
         found = dict(bench.each("aligning peaks", Gains, _gains, _untyped(samples), self.reference))
         channels = next(iter(samples.values())).channels
-        markers = [bench.panel.label(channels[x.column]) for x in self.reference.usual.markers]
+        markers = [bench.panel.label(channels[column]) for column in self.reference.columns]
         rows = [
             (name, marker, *np.exp(gains[::-1]))
             for name in samples
@@ -100,11 +104,10 @@ class AlignPeaks(Step):
 
     def warping(self, samples: Samples, table: pd.DataFrame) -> Samples:
         assert self.reference is not None
-        gains = dict(list(np.log(table[["background", "brightness"]]).groupby(table["sample"])))
-        return {
-            name: replace(sample, warp=self.reference.warp(gains[name].to_numpy()))
-            for name, sample in samples.items()
-        }
+        gains = np.log(table[["background", "brightness"]].to_numpy())
+        rows = table.groupby("sample").indices
+        warps = self.reference.warps(gains[np.array([rows[name] for name in samples])])
+        return {n: replace(samples[n], warp=warp) for n, warp in zip(samples, warps, strict=True)}
 
     def describe(self, results: Stored) -> Iterator[str]:
         if self.reference and (results.projected or len(results.table("counts")) > 1):
@@ -122,10 +125,6 @@ def _untyped(samples: Samples) -> Samples:
     return {name: replace(each, tree=None, typed=None) for name, each in samples.items()}
 
 
-def _heights(scales: tuple[SignalScale, ...], cells: Cells) -> Doubles:
-    return np.array([scale.height(x) for scale, x in zip(scales, cells.T, strict=True)]).T
-
-
 def _fit(bench: Bench, samples: Samples, columns: list[int]) -> Reference:
     most, first = min(FIT_CELLS // len(samples), TUBE_CELLS), next(iter(samples.values()))
     calls = {name: partial(each.spaced, most) for name, each in samples.items()}
@@ -133,10 +132,10 @@ def _fit(bench: Bench, samples: Samples, columns: list[int]) -> Reference:
     tubes = [draws[name] for name in samples]
     scales = tuple(signal_scales(first.scales(), np.concatenate(tubes)))
     with bench.work.step("finding peaks"):
-        usual = UsualStaining.fit([_heights(scales, each) for each in tubes], columns)
+        usual = UsualStaining.fit([Tube.of(each, scales, columns) for each in tubes])
     return Reference(scales=scales, usual=usual)
 
 
 def _gains(sample: Sample, reference: Reference) -> Gains:
-    heights = _heights(reference.scales, sample.spaced(TUBE_CELLS))
-    return Gains(values=reference.usual.gains(heights))
+    tube = Tube.of(sample.spaced(TUBE_CELLS), reference.scales, reference.columns)
+    return Gains(values=reference.usual.gains(tube))

@@ -4,13 +4,22 @@ Each marker has two gains, as logs: that of its unstained cells, and that of its
 Either is what the marker's populations have in common, whatever their sizes.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
 
-from cytotopics.cells.arrays import Doubles, Indices
-from cytotopics.cells.staining.peaks import Peaks, choose_splitters, find_peaks, measure_levels
+from cytotopics.cells.arrays import Doubles
+from cytotopics.cells.curves import quantile
+from cytotopics.cells.staining.peaks import (
+    Peaks,
+    choose_splitters,
+    measure_levels,
+    peaks_of_ordered,
+)
+from cytotopics.cells.staining.tube import Places, Signals, Tube
 from cytotopics.frozen import Float64, Frozen
 
 FEWEST_CELLS = 20
@@ -22,6 +31,7 @@ CLEAR_OF_CUT = 0.8
 ROUNDS = 5
 OVERGROWN = (4, 0.3)  # times the usual share of positive cells, and their share of the tube
 PART_CELLS = 2000  # of a peak, to compare its parts
+NO_GAINS = np.zeros(2)
 
 
 class Marker(Frozen):
@@ -44,70 +54,78 @@ class Marker(Frozen):
     def negatives(self) -> int:
         return self.peaks.has_negative << len(self.splitters)
 
-    def populations(self, peaks: Sequence[Indices]) -> Indices:
-        codes = peaks[self.column]
+    def populations(self, places: Mapping[int, Places]) -> Places:
+        """Each cell's population, given its peak in each column."""
+        codes = places[self.column]
         for other in self.splitters:
-            codes = 2 * codes + (peaks[other] > 0)
+            codes = 2 * codes + (places[other] > 0)
         return codes
 
-    def measure(self, signals: Doubles, peaks: Sequence[Indices]) -> tuple[Doubles, Doubles]:
+    def measure(self, tube: Tube, codes: Places) -> tuple[Doubles, Doubles]:
         size = len(self.peaks.cuts) + 1 << len(self.splitters)
-        return measure_levels(signals, self.populations(peaks), size, self.negatives)
+        return measure_levels(tube.signals[self.column], codes, size, self.negatives)
 
-    def measure_parts(self, heights: Doubles, peaks: Sequence[Indices]) -> tuple[Doubles, float]:
+    def measure_parts(self, tube: Tube, codes: Places) -> tuple[Doubles, float]:
         """Columns x 2: the shift of the quarters of positive cells with least and most of each.
 
         With it comes the standard error of the gap between two quarters.
         """
-        codes, signals = self.populations(peaks), np.sinh(heights[:, self.column])
-        known = np.isfinite(self.levels[codes]) & (signals > 0)
-        rows = np.flatnonzero(known & (codes >= self.negatives))
+        signals, known = tube.signals[self.column], np.isfinite(self.levels)
+        known[: self.negatives] = False
+        rows = (known.take(codes) & (signals.heights > 0)).nonzero()[0]
         if len(rows) < 4 * FEWEST_CELLS:
-            return np.full((heights.shape[1], 2), np.nan), np.inf
+            return np.full((len(tube.values), 2), np.nan), np.inf
         rows = rows[:: len(rows) // PART_CELLS + 1]
-        shifts = np.log(signals[rows]) - self.levels[codes[rows]]
-        shifts, cells = np.clip(shifts, *np.median(shifts) + np.array([-1, 1])), heights[rows]
-        low, high = np.quantile(cells, [0.25, 0.75], axis=0)
-        parts = np.array([shifts @ x / x.sum(axis=0) for x in (cells <= low, cells >= high)]).T
+        shifts = signals.logs.take(rows) - self.levels.take(codes.take(rows))
+        middle, cells = quantile(np.sort(shifts), 0.5), tube.values.take(rows, axis=1)
+        shifts, quarter = shifts.clip(middle - 1, middle + 1), (len(rows) - 1) // 4
+        low, high = np.sort(cells).T[[quarter, -1 - quarter], :, None]
+        quarters = np.array([cells <= low, cells >= high])
+        parts = (quarters.astype(float) @ shifts / quarters.sum(axis=2, dtype=np.uint16)).T
         parts[self.column] = shifts.mean()
         return parts, shifts.std() * np.sqrt(8 / len(rows))
 
-    def shared(self, gain: float, heights: Doubles, peaks: Sequence[Indices]) -> float:
+    def shared(self, gain: float, tube: Tube, codes: Places) -> float:
         """As much of a gain as the positive cells show, by whichever marker they are divided."""
         if self.parts is None:
             return gain
-        parts, error = self.measure_parts(heights, peaks)
+        parts, error = self.measure_parts(tube, codes)
         shifts = parts - self.parts
         apart = shifts[np.ptp(shifts, axis=1) > max(AGREEMENT, 4 * error)]
         return float(np.clip(0, apart.min(initial=gain), apart.max(initial=gain)))
 
-    def gains(self, signals: Doubles, peaks: Sequence[Indices]) -> Doubles:
+    def gains(self, tube: Tube, codes: Places) -> Doubles:
         """NaN if the tube has too few positive cells."""
-        levels, cells = self.measure(signals, peaks)
+        levels, cells = self.measure(tube, codes)
         sides = slice(self.negatives), slice(self.negatives, None)
         unstained, stained = (
             (levels[x] - self.levels[x], cells[x], self.variances[x]) for x in sides
         )
         positive = _common(*stained, CELL_SPREAD[1], 0)
-        negative = _common(*unstained, CELL_SPREAD[0], positive)
+        negative = _common(*unstained, CELL_SPREAD[0], positive) if self.negatives else np.nan
         return np.array([positive if np.isnan(negative) else negative, positive])
 
     @property
-    def ramp(self) -> Doubles:
+    def ramp(self) -> tuple[float, float]:
         """The usual log signals between which one gain gives way to the other."""
         if not self.negatives:
-            return np.array([-1.0, 0.0])
-        cut = np.log(np.sinh(self.peaks.cuts[0]))
+            return -1.0, 0.0
+        cut = math.log(math.sinh(self.peaks.cuts[0]))
         head = max(self.levels[self.negatives :].min(), cut + 0.5)
-        return np.array([cut - 0.5 * (head - cut), head])
+        return cut - 0.5 * (head - cut), head
 
     def moved(self, heights: Doubles, start: Doubles, end: Doubles) -> Doubles:
-        """Heights of a tube with the gains `start`, as they would be with the gains `end`."""
-        signals = np.sinh(heights)
-        logs = np.log(np.maximum(signals, 1e-9))
-        return np.arcsinh(signals * np.exp(np.interp(logs, self.ramp + start, end - start)))
+        """Heights of a tube with the gains `start`, as they would be with the gains `end`.
 
-    def is_plausible(self, heights: Doubles, gains: Doubles) -> bool:
+        For many tubes at once, give gains that are 2 x tubes x 1.
+        """
+        (foot, head), (negative, positive) = self.ramp, end - start
+        signals, foot, head = np.sinh(heights), foot + start[0], head + start[1]
+        along = (np.log(np.maximum(signals, 1e-9)) - foot) / (head - foot)
+        along = np.minimum(np.maximum(along, 0), 1)
+        return np.arcsinh(signals * np.exp(negative + along * (positive - negative)))
+
+    def is_plausible(self, tube: Tube, gains: Doubles) -> bool:
         """Whether the tube has a positive peak where the gains put it, and not a mere tail.
 
         Cells that have overgrown the tube, as a leukaemia does, say nothing of its staining.
@@ -116,16 +134,16 @@ class Marker(Frozen):
             return False
         if not self.negatives:
             return True
-        aligned, cut = (
-            self.moved(heights, _within_reach(self, gains), np.zeros(2)),
-            self.peaks.cuts[0],
-        )
-        if np.mean(aligned > cut) > max(OVERGROWN[0] * self.share, OVERGROWN[1]):
-            return False
+        ordered, cut = tube.signals[self.column].ordered, self.peaks.cuts[0]
         usual = self.levels[self.negatives :]
         places = np.array([cut, *np.arcsinh(np.exp(usual[np.isfinite(usual)]))])
-        near = np.abs(aligned[aligned > cut - 0.3, None] - places) < 0.3
-        return near[:, 1:].sum(axis=0).max() >= 0.6 * near[:, 0].sum()
+        around = np.maximum(places + np.array([[-0.3], [0], [0.3]]), cut - 0.3)
+        own = self.moved(around, NO_GAINS, _within_reach(self, gains))
+        before, at, beyond = ordered.searchsorted(own, "right")
+        if (len(ordered) - at[0]) / len(ordered) > max(OVERGROWN[0] * self.share, OVERGROWN[1]):
+            return False
+        near = beyond - before
+        return near[1:].max() >= 0.6 * near[0]
 
 
 class UsualStaining(Frozen):
@@ -134,40 +152,49 @@ class UsualStaining(Frozen):
     peaks: tuple[Peaks, ...]
     markers: tuple[Marker, ...]
 
-    def gains(self, heights: Doubles) -> Doubles:
-        """Markers x 2, for one tube's cells x columns. NaN where it lacks the marker's peak."""
-        signals = [np.sinh(heights[:, each.column]) for each in self.markers]
-        peaks = _peak_of_each(self.peaks, heights)
-        gains, free = np.zeros((len(self.markers), 2)), set(range(len(self.markers)))
+    def gains(self, tube: Tube) -> Doubles:
+        """Markers x 2. NaN where the tube lacks the marker's peak."""
+        used = {c for each in self.markers for c in (each.column, *each.splitters)}
+        places = {c: tube.places(c, self.peaks[c].cuts) for c in used}
+        gains, free = np.zeros((len(self.markers), 2)), dict(enumerate(self.markers))
+        measured: dict[tuple[int, bytes], Doubles] = {}  # once no cell moves, rounds are alike
         for last in [False] * (ROUNDS - 2) + [True, True]:
-            for i in sorted(free):
-                marker = self.markers[i]
-                own, found = heights[:, marker.column], marker.gains(signals[i], peaks)
-                if np.isnan(found[1]) or (last and not marker.is_plausible(own, found)):
-                    free.remove(i)
+            for i, marker in list(free.items()):
+                codes = marker.populations(places)
+                if (found := measured.get(key := (i, codes.tobytes()))) is None:
+                    found = measured[key] = marker.gains(tube, codes)
+                if np.isnan(found[1]) or (last and not marker.is_plausible(tube, found)):
+                    del free[i]
                 gains[i] = _within_reach(marker, found) if i in free else 0
-                cuts = marker.moved(np.array(marker.peaks.cuts), np.zeros(2), gains[i])
-                peaks[marker.column] = np.searchsorted(cuts, own)
-        for i in free:
-            gains[i, 1] = self.markers[i].shared(gains[i, 1], heights, peaks)
-            gains[i] = _within_reach(self.markers[i], gains[i])
+                if marker.peaks.cuts:
+                    cuts = marker.moved(np.array(marker.peaks.cuts), NO_GAINS, gains[i])
+                    places[marker.column] = tube.places(marker.column, cuts.tolist())
+        for i, marker in free.items():
+            gains[i, 1] = marker.shared(gains[i, 1], tube, marker.populations(places))
+            gains[i] = _within_reach(marker, gains[i])
         gains[[i not in free for i in range(len(gains))]] = np.nan
         return gains
 
-    def aligned(self, heights: Doubles, gains: Doubles) -> Doubles:
-        heights = heights.copy()
-        for marker, own in zip(self.markers, np.nan_to_num(gains), strict=True):
-            heights[:, marker.column] = marker.moved(heights[:, marker.column], own, np.zeros(2))
-        return heights
+    def aligned(self, tube: Tube, gains: Doubles) -> Tube:
+        """Its `values` stay, as cells keep their order."""
+        moved = {
+            marker.column: Signals(marker.moved(tube.signals[marker.column].heights, own, NO_GAINS))
+            for marker, own in zip(self.markers, np.nan_to_num(gains), strict=True)
+        }
+        return replace(tube, signals=tube.signals | moved)
 
     @classmethod
-    def fit(cls, tubes: Sequence[Doubles], columns: Sequence[int]) -> Self:
+    def fit(cls, tubes: Sequence[Tube]) -> Self:
         """Peaks are found in the tubes' heights, tubes aligned to them, and peaks found again."""
-        aligned, gains = list(tubes), np.zeros((len(tubes), tubes[0].shape[1], 2))
+        columns, every = list(tubes[0].signals), range(len(tubes[0].values))
+        aligned, gains = list(tubes), np.zeros((len(tubes), len(every), 2))
+        seen: dict[int, Peaks] = {}
         for done in range(3):
-            by_column = zip(*(each.T for each in aligned), strict=True)
-            peaks = [find_peaks(each, join_positives=not done) for each in by_column]
-            places = [_peak_of_each(peaks, each) for each in aligned]
+            for c in columns if done else every:
+                seen[c] = peaks_of_ordered([each.ordered_heights(c) for each in aligned])
+            peaks = [seen[c] if done else seen[c].joined() for c in every]
+            used = [c for c in every if peaks[c].cuts or c in columns]
+            places = [{c: each.places(c, peaks[c].cuts) for c in used} for each in aligned]
             found = (_marker(c, peaks, aligned, places, gains[:, c]) for c in columns)
             usual = cls(peaks=tuple(peaks), markers=tuple(filter(None, found)))
             if done < 2:
@@ -177,39 +204,39 @@ class UsualStaining(Frozen):
         return usual
 
 
-def _peak_of_each(peaks: Sequence[Peaks], heights: Doubles) -> list[Indices]:
-    return [np.searchsorted(each.cuts, x) for each, x in zip(peaks, heights.T, strict=True)]
-
-
 def _within_reach(marker: Marker, gains: Doubles) -> Doubles:
     """Gains that keep cells in their order."""
-    negative, positive = np.clip(gains, -MOST_GAIN, MOST_GAIN)
-    return np.array([min(negative, positive + 0.75 * np.ptp(marker.ramp)), positive])
+    negative, positive = (min(max(each, -MOST_GAIN), MOST_GAIN) for each in gains.tolist())
+    foot, head = marker.ramp
+    return np.array([min(negative, positive + 0.75 * (head - foot)), positive])
 
 
 def _marker(
     column: int,
     peaks: Sequence[Peaks],
-    tubes: Sequence[Doubles],
-    places: Sequence[Sequence[Indices]],
+    tubes: Sequence[Tube],
+    places: Sequence[Mapping[int, Places]],
     gains: Doubles,
 ) -> Marker | None:
     """`tubes` are aligned already, by these `gains`."""
-    own, pooled = peaks[column], np.concatenate(places, axis=1)
-    positive = pooled[column] >= own.has_negative
-    if positive.sum() < FEWEST_CELLS:
+    own = peaks[column]
+
+    def pooled(column: int) -> Places:
+        return np.concatenate([each[column] for each in places])
+
+    positive = np.flatnonzero(pooled(column) >= own.has_negative)
+    if len(positive) < FEWEST_CELLS:
         return None
     others = [c for c, each in enumerate(peaks) if each.cuts and c != column]
-    heights = np.concatenate([each[:, column] for each in tubes])[positive]
-    step = len(heights) // 5000 + 1
-    chosen = choose_splitters(heights[::step], pooled[others][:, positive][:, ::step].T > 0)
+    some = positive[:: len(positive) // 5000 + 1]
+    heights = np.concatenate([each.signals[column].heights for each in tubes])[some]
+    chosen = choose_splitters(heights, np.array([pooled(c)[some] > 0 for c in others]))
     splitters, unknown = tuple(others[i] for i in chosen), np.empty(0)
     marker = Marker(
         column=column, peaks=own, splitters=splitters, levels=unknown, variances=unknown
     )
-    measured = [
-        marker.measure(np.sinh(x[:, column]), p) for x, p in zip(tubes, places, strict=True)
-    ]
+    codes = list(map(marker.populations, places))
+    measured = list(map(marker.measure, tubes, codes))
     levels, cells = np.array(measured).transpose(1, 2, 0)  # populations x tubes
     usual, variances = np.full((2, len(levels)), np.inf)
     for side, rows in enumerate(np.split(np.arange(len(levels)), [marker.negatives])):
@@ -228,7 +255,7 @@ def _marker(
     usual[marker.negatives :][clear < min(CLEAR_OF_CUT, 0.75 * clear.max())] = np.inf
     share = np.median([np.mean(p[column] >= own.has_negative) for p in places])
     marker = marker.model_copy(update={"levels": usual, "variances": variances, "share": share})
-    parts = np.array([marker.measure_parts(x, p)[0] for x, p in zip(tubes, places, strict=True)])
+    parts = np.array([part for part, _ in map(marker.measure_parts, tubes, codes)])
     parts = parts[np.isfinite(parts).all(axis=(1, 2))]
     return marker.model_copy(update={"parts": np.median(parts, axis=0)}) if len(parts) else marker
 
@@ -242,13 +269,12 @@ def _common(
     if cells.sum() < FEWEST_CELLS:
         return np.nan
     variances = variances[seen] + spread**2 / cells
-    mean, sure = np.average(shifts, weights=1 / variances), cells >= FEWEST_CELLS
+    weights = 1 / variances
+    mean, sure = shifts @ weights / weights.sum(), cells >= FEWEST_CELLS
     apart = sure & (np.abs(shifts - mean) > np.maximum(AGREEMENT, 3 * np.sqrt(variances)))
     if not apart.any():
         return mean
-    rest = ~apart
-    shown = [
-        *shifts[apart],
-        *([np.average(shifts[rest], weights=1 / variances[rest])] if rest.any() else []),
-    ]
-    return float(np.clip(expected, min(shown), max(shown)))
+    shown, rest = shifts[apart].tolist(), ~apart
+    if rest.any():
+        shown.append(shifts[rest] @ weights[rest] / weights[rest].sum())
+    return min(max(expected, min(shown)), max(shown))

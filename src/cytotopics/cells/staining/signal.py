@@ -1,6 +1,7 @@
 """A marker's values as signal: a quantity that brighter staining multiplies."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -38,8 +39,15 @@ def signal_scales(transforms: Sequence[Transform], cells: Cells) -> list[SignalS
     stored = [isinstance(each, Linear | Clipped) for each in transforms]
     low, high = np.quantile(cells[:, stored], [0.05, 0.999], axis=0) if any(stored) else ([0], [0])
     guess = min(low) + HEIGHTS * ((max(high) - min(low)) / PANEL_SPAN or 1)
-    tables = (guess if isinstance(x, Linear | Clipped) else _values(x) for x in transforms)
-    return [SignalScale(values=each) for each in tables]
+    return [
+        SignalScale(values=guess) if isinstance(x, Linear | Clipped) else _scale_of(x)
+        for x in transforms
+    ]
+
+
+@lru_cache(maxsize=1024)
+def _scale_of(transform: Biexponential | Logicle | Arcsinh | Log) -> SignalScale:
+    return SignalScale(values=_values(transform))
 
 
 def _values(transform: Biexponential | Logicle | Arcsinh | Log) -> Doubles:

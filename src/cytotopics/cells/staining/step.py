@@ -6,11 +6,12 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from cytotopics.cells.arrays import Doubles
+from cytotopics.cells.arrays import Singles
+from cytotopics.cells.curves import quantile
 from cytotopics.cells.intake import Intake
 from cytotopics.cells.sample import Sample, Samples
 from cytotopics.cells.staining.lineage_markers import is_lineage_marker
-from cytotopics.cells.staining.peaks import find_peaks
+from cytotopics.cells.staining.peaks import EDGES, bin_shares, find_cuts
 from cytotopics.cells.staining.signal import SignalScale, signal_scales
 from cytotopics.cells.step import Bench, Step, this_run
 from cytotopics.frozen import Float32, Frozen
@@ -73,7 +74,7 @@ class Stain(Frozen):
     def is_dead(self, tails: Tails, row: int) -> bool:
         if self.dim is not None and tails.peaks[row] > self.dim:
             return False
-        stray = np.clip(self.share / 20, 0.001, 0.01)
+        stray = min(max(self.share / 20, 0.001), 0.01)
         expected = self.share * tails.cells >= FEWEST_EXPECTED
         return bool(expected and tails.share_above(row, self.cut) < stray)
 
@@ -137,14 +138,22 @@ class CheckStains(Step):
 
 
 def _measure(sample: Sample) -> Tails:
-    cells = np.sort(sample.spaced(TUBE_CELLS).T)
+    cells = sample.spaced(TUBE_CELLS).T.copy()
+    cells.sort()
     values = cells[:, np.rint((1 - ABOVE) * (cells.shape[1] - 1)).astype(int)]
-    peaks = list(map(_top_peak, cells, signal_scales(sample.scales(), values.T)))
+    scales = signal_scales(sample.scales(), values.T)
+    edges = np.array([scale.value(EDGES) for scale in scales])
+    edges[:, 0] = -np.inf  # no height is lower than the first
+    shares = np.array(list(map(bin_shares, cells, edges)))
+    peaks = list(map(_top_peak, cells, scales, find_cuts(shares, cells.shape[1])))
     return Tails(cells=cells.shape[1], values=values, peaks=np.array(peaks))
 
 
-def _top_peak(values: Doubles, scale: SignalScale) -> float:
-    heights = scale.height(values)
-    cuts = find_peaks([heights], join_positives=False).cuts
-    cuts = tuple(cut for cut in cuts if np.mean(heights > cut) >= ABOVE[BRIGHTEST])
-    return float(np.median(values[heights > cuts[-1]])) if cuts else -np.inf
+def _top_peak(ordered: Singles, scale: SignalScale, cuts: list[float]) -> float:
+    for cut in reversed(cuts):
+        start, end = ordered.searchsorted(
+            [float(scale.value(cut)), np.inf], "right"
+        )  # gaps come last
+        if (end - start) / len(ordered) >= ABOVE[BRIGHTEST]:
+            return quantile(ordered[start:end], 0.5)
+    return -np.inf
