@@ -7,7 +7,7 @@ import pytest
 from cytotopics.cells.cleanup import sources
 from cytotopics.cells.cleanup.guide import learn_rules
 from cytotopics.cells.cleanup.placed import following
-from cytotopics.cells.cleanup.rules import place_gates
+from cytotopics.cells.cleanup.rules import place_gates, plotted
 from cytotopics.cells.panel.channels import role
 from cytotopics.cells.panel.matching import Panel
 from cytotopics.cells.transforms.scales import Biexponential, Logicle
@@ -48,7 +48,7 @@ def clean(*tubes, label="L_D", displayed=False):
     rules = learn_rules(panel, events, displayed)
     axes, cleaned = {axis.name: axis for rule in rules for axis in rule.axes}, []
     for tube, own in zip(tubes, events, strict=True):
-        tree = place_gates(rules, own)
+        tree = place_gates(rules, plotted(rules, own))
         masks = tree.apply(np.column_stack([axes[dim].of(own) for dim in tree.channels]))
         cleaned.append(tube.assign(kept=masks["live"]))
     return cleaned

@@ -37,21 +37,22 @@ class Axis(Frozen):
         return (self.channel, self.per) if self.per else (self.channel,)
 
     def of(self, events: Mapping[str, Values]) -> Values:
-        values = self._linear(events[self.channel]) / np.float32(self.unit)
+        values = self._linear(events[self.channel])
+        values = values if self.unit == 1 else values / np.float32(self.unit)
         if self.per and self.per_over:
-            values = values / np.maximum(events[self.per] / np.float32(self.per_over), 1)
+            values = values / (events[self.per] / np.float32(self.per_over)).clip(1, np.inf)
         elif self.per:
-            values = values / np.maximum(self._linear(events[self.per]), _TINY)
+            values = values / self._linear(events[self.per]).clip(_TINY, np.inf)
         return np.arcsinh(values) if self.scale == "arcsinh" else values
 
     def _linear(self, values: Values) -> Values:
-        values = np.maximum(values, np.float32(self.least))
+        values = values.clip(self.least, np.inf)
         return np.exp(np.minimum(values, TRANSFORMED_TOP)) if self.logged else values
 
 
 def logarithm(values: Values) -> Values:
     """The natural logarithm. What is not positive goes with the smallest of the rest."""
-    return np.log(np.maximum(values, _TINY))
+    return np.log(values.clip(_TINY, np.inf))
 
 
 def scatter_axis(channel: str, values: Values) -> Axis:

@@ -38,7 +38,10 @@ def place_dead(
     side, dye = columns[0], columns[-1]
     plain = slice(None)
     if len(columns) > 1:
-        side, dye, size = (*by_side(side, dye), None) if size is None else by_side(side, dye, size)
+        if size is None:
+            side, dye = by_side(side, dye)
+        else:
+            side, dye, size = by_side(side, dye, size)
         least_side = plainest(side)
         plain = slice(np.count_nonzero(side < least_side + np.log(1.8)))
     build = [] if size is None else [logarithm(size[plain]) / LARGER, side[plain] / MORE_GRANULAR]

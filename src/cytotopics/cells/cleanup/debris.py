@@ -33,7 +33,8 @@ def place_debris(
     measured = np.logical_and.reduce([(each > 0) & (each < each.max()) for each in columns])
     if np.count_nonzero(measured) / len(measured) < 0.2:
         return None
-    size, side = logarithm(columns[0][measured]), logarithm(columns[-1][measured])
+    rows = measured.nonzero()[0]
+    size, side = logarithm(columns[0].take(rows)), logarithm(columns[-1].take(rows))
     granularity = side - size
     found = [each for each in islands_of(size, side) if each.events]
     sizes = np.sort(size)
@@ -52,20 +53,24 @@ def place_debris(
         large = next((each for each in larger if not shapeless(each)), None)
         if large is None:
             return False
-        excess = median(granularity[small.members]) - median(granularity[large.members])
+        excess = median(granularity.compress(small.members)) - median(
+            granularity.compress(large.members)
+        )
         signs = shapeless(small) + int(np.clip(np.trunc(excess / GRANULAR), -1, 2))
         if usual:
             return signs + _as_usual(small, usual) > 0
         if signs not in (0, 1):  # the stains could not tip it
             return signs > 0
-        own = (stain[measured] for stain in stains)
+        own = (stain.take(rows) for stain in stains)
         return signs + _unstained(own, small.members, large.members) > 0
 
     cells = next((each for each in found if not is_debris(each)), None)
     if cells is None or shapeless(cells):
         return None
-    own = median(granularity[cells.members])
-    foot = foot_of(cells.size, size[granularity < own + 2 * GRANULAR], FINEST, FURTHEST_CUT)
+    own = median(granularity.compress(cells.members))
+    foot = foot_of(
+        cells.size, size.compress(granularity < own + 2 * GRANULAR), FINEST, FURTHEST_CUT
+    )
     cut = min(foot, cells.size - np.clip(2 * cells.left, NEAREST_CUT, SMALLER))
     if usual and own > usual.granularity + GRANULAR:  # its lymphocytes are too few for an island
         cut = min(cut, usual.good - NEAREST_CUT)
@@ -82,7 +87,10 @@ def _unstained(stains: Iterable[Values], small: Flags, large: Flags) -> int:
     verdict = 0
     for stain in stains:
         positive = quantiles(stain, 0.1)[0] + POSITIVE
-        theirs, others = *quantiles(stain[small], 0.75), *quantiles(stain[large], 0.9)
+        theirs, others = (
+            *quantiles(stain.compress(small), 0.75),
+            *quantiles(stain.compress(large), 0.9),
+        )
         if theirs > max(positive, others - 1):
             return -1
         verdict |= int(others > positive)

@@ -16,7 +16,16 @@ from cytotopics.cells.cleanup.axes import (
 )
 from cytotopics.cells.cleanup.peaks import deviation
 from cytotopics.cells.cleanup.placed import typical
-from cytotopics.cells.cleanup.rules import FEWEST_TO_PLACE, SMEAR, Events, Method, Rule
+from cytotopics.cells.cleanup.rules import (
+    FEWEST_TO_PLACE,
+    SMEAR,
+    Events,
+    Method,
+    Rule,
+    among,
+    plotted,
+)
+from cytotopics.cells.curves import quantiles
 from cytotopics.cells.panel.matching import Panel
 from cytotopics.cells.transforms.stored_scale import TRANSFORMED_TOP
 
@@ -41,13 +50,14 @@ def learn_rules(panel: Panel, tubes: Sequence[Events], displayed: bool) -> tuple
     for choices in cohort.mass_rules() if panel.mass_cytometry else cohort.flow_rules():
         unguided.append(choices[0])
         rules.append(max(map(cohort.guided, choices), key=_clarity))
-        cohort.narrow(rules[-1])
+        if rules[-1].method != "dead":  # which is the last
+            cohort.narrow(rules[-1])
     if rules[0].method == "debris" and rules[-1].usual:  # as `place_gates` looks again
         cohort.tubes = tubes
-        cohort.narrow(rules[-1])
-        for at, again in enumerate(map(cohort.guided, unguided[:-1])):
+        for at, rule in enumerate(unguided[:-1]):
+            cohort.narrow(rules[at - 1])  # first by the last rule
+            again = cohort.guided(rule)
             rules[at] = again if again.usual and again.usual.present else rules[at]
-            cohort.narrow(rules[at])
     return tuple(rules)
 
 
@@ -66,7 +76,9 @@ class _Cohort:
         self.rules: list[Rule] = []
 
     def narrow(self, rule: Rule) -> None:
-        self.tubes = [rule.passing(tube, rule.place(tube)) for tube in self.tubes]
+        plots = (plotted([rule], tube) for tube in self.tubes)
+        kept = (rule.passes(plot, rule.place(plot)) for plot in plots)
+        self.tubes = list(map(among, self.tubes, kept))
 
     def pooled(self, channel: str) -> np.ndarray:
         values = np.concatenate([tube[channel] for tube in self.tubes])
@@ -76,16 +88,14 @@ class _Cohort:
         return axis.of({channel: self.pooled(channel) for channel in axis.channels})
 
     def is_transformed(self, channel: str) -> bool:
-        top = float(np.quantile(abs(self.pooled(channel)), 0.999))
-        return self.displayed or top <= TRANSFORMED_TOP
+        beyond = abs(self.pooled(channel)) > TRANSFORMED_TOP
+        return self.displayed or int(np.count_nonzero(beyond)) <= len(beyond) / 1000
 
     @cached_property
     def span(self) -> float | None:
         """The range of the widest stain, if most are transformed."""
         stains = self.markers or sources.viability_dyes(self.panel)
-        ends = [
-            np.quantile(self.pooled(c), [0.02, 0.999]) for c in stains if self.is_transformed(c)
-        ]
+        ends = [quantiles(self.pooled(c), 0.02, 0.999) for c in stains if self.is_transformed(c)]
         return float(np.ptp(ends, axis=1).max()) if len(ends) > len(stains) / 2 else None
 
     def dye(self, channel: str) -> Axis:
@@ -102,7 +112,9 @@ class _Cohort:
         tubes = tubes or [{c: self.pooled(c) for c in self.tubes[0]}]
         if len(tubes[0][channel]) < FEWEST_TO_PLACE:
             return rule.without("there are too few events to tell")
-        found = [rule.find(tube, [stain.of(tube) for stain in stains]) for tube in tubes]
+        found = [
+            rule.find(plotted([rule], tube), [stain.of(tube) for stain in stains]) for tube in tubes
+        ]
         placed = [each for each in found if each]
         if len(placed) < len(found) / 2:
             return rule.without(f"{rule.axes[0].name} {SMEAR}")

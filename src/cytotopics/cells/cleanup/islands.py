@@ -13,6 +13,8 @@ from cytotopics.cells.gating.shapes import Values
 FINEST = np.array([0.05, 0.1])  # on each axis, in natural logarithms
 BINS = 2  # to a bandwidth
 FEWEST_AT_TOP = 15  # events within reach of the summit
+NEAR = 8 * BINS
+_NEIGHBOURS = ndimage.generate_binary_structure(2, 1)
 
 
 class Island(NamedTuple):
@@ -37,14 +39,16 @@ def islands_of(size: Values, side: Values) -> list[Island]:
     counts = np.bincount(bins, minlength=shape[0] * shape[1]).reshape(shape).astype(float)
     # Scaled so that its variance is its value, as a count's is.
     height = ndimage.gaussian_filter(counts, BINS, mode="constant") * 4 * np.pi * BINS**2
-    summits = (height == ndimage.maximum_filter(height, 3)) & (height >= FEWEST_AT_TOP)
     found = []
-    for summit in map(tuple, np.argwhere(summits)):
+    for summit in _summits(height):
         top = height[summit]
         clear = min((1 - LEAST_RISE) * top, (np.sqrt(top) - STANDARD_ERRORS * 0.5**0.5) ** 2)
-        for level in sorted([min(top / 2, clear), clear]):
-            parts = ndimage.label(height >= level)[0]
-            land = parts == parts[summit]
+        near = tuple(slice(max(at - NEAR, 0), at + NEAR + 1) for at in summit)
+        within = tuple(at - side.start for at, side in zip(summit, near, strict=True))
+        if height[near][_land(height[near], within, clear)].max() > top:
+            continue  # most summits are ripples on a slope, which their surroundings show
+        for level in sorted({min(top / 2, clear), clear}):
+            land = _land(height, summit, level)
             if height[land].max() <= top:
                 reach = np.flatnonzero(land.any(axis=1))[[0, -1]] - summit[0]
                 sides = (abs(reach) + 0.5) * step[0] / np.sqrt(2 * np.log(top / level))
@@ -52,6 +56,20 @@ def islands_of(size: Values, side: Values) -> list[Island]:
                 found.append(Island(at, sides[0], sides[1], land.take(bins)))
                 break
     return found
+
+
+def _summits(height: Values) -> list[tuple[int, ...]]:
+    """The bins that are high enough, and no lower than the eight around them."""
+    rows = np.maximum(np.maximum(height[:-2], height[2:]), height[1:-1])
+    around = np.maximum(np.maximum(rows[:, :-2], rows[:, 2:]), rows[:, 1:-1])
+    found = (height[1:-1, 1:-1] == around) & (around >= FEWEST_AT_TOP)
+    return list(map(tuple, (np.argwhere(found) + 1).tolist()))
+
+
+def _land(height: Values, summit: tuple[int, ...], level: float) -> Flags:
+    """What can be reached from the summit without going below `level`."""
+    parts = ndimage.label(height >= level, _NEIGHBOURS)[0]
+    return parts == parts[summit]
 
 
 def _bins(values: Values, step: float) -> tuple[Indices, float]:

@@ -48,6 +48,8 @@ def plainest(side: Values) -> float:
 
 def by_side(side: Values, *others: Values) -> list[Values]:
     """The columns, with their events in ascending order of the first."""
+    if (side[:-1] <= side[1:]).all():
+        return [side, *others]
     order = side.argsort()
     return [column.take(order) for column in (side, *others)]
 

@@ -1,7 +1,8 @@
 """The cleanup's gates in order, and how each is placed on a tube under the cohort's guidance."""
 
-from collections.abc import Mapping, Sequence
-from typing import Literal
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
+from typing import Literal, TypeVar
 
 import numpy as np
 
@@ -11,12 +12,14 @@ from cytotopics.cells.cleanup.axes import Axis
 from cytotopics.cells.cleanup.dead_cells import place_dead
 from cytotopics.cells.cleanup.debris import place_debris
 from cytotopics.cells.cleanup.doublets import place_doublets
-from cytotopics.cells.cleanup.placed import Placed
+from cytotopics.cells.cleanup.placed import Placed, by_side
 from cytotopics.cells.gating.gate_tree import Gate, GateTree
 from cytotopics.cells.gating.shapes import Box, Values
 from cytotopics.frozen import Frozen
 
 Events = Mapping[str, Values]  # compensated and not transformed, by channel
+Plotted = Mapping[Axis, Values]
+Key = TypeVar("Key", str, Axis)
 Method = Literal["debris", "doublets", "dead", "beads", "no DNA", "double DNA", "long", "misshapen"]
 FEWEST_TO_PLACE = 200  # events; a smaller tube takes the cohort's gate as it is
 SMEAR = "shows no distinct population of cells"
@@ -35,15 +38,16 @@ class Rule(Frozen):
     why_not: str = ""
 
     @property
+    def all_axes(self) -> tuple[Axis, ...]:
+        return (*self.axes, self.size) if self.size else self.axes
+
+    @property
     def channels(self) -> set[str]:
-        return {c for axis in (*self.axes, self.size) if axis for c in axis.channels}
+        return {channel for axis in self.all_axes for channel in axis.channels}
 
-    def columns(self, events: Events) -> list[Values]:
-        return [axis.of(events) for axis in self.axes]
-
-    def find(self, events: Events, stains: Sequence[Values] = ()) -> Placed | None:
+    def find(self, events: Plotted, stains: Sequence[Values] = ()) -> Placed | None:
         """The gate that these events ask for, if they are enough and it can be told."""
-        columns, usual = self.columns(events), self.usual
+        columns, usual = [events[axis] for axis in self.axes], self.usual
         if len(columns[0]) < FEWEST_TO_PLACE:
             return None
         match self.method:
@@ -52,7 +56,7 @@ class Rule(Frozen):
             case "doublets":
                 return place_doublets(columns, usual)
             case "dead":
-                size = self.size.of(events) if self.size else None
+                size = events[self.size] if self.size else None
                 return place_dead(columns, usual, size, self.dimmest)
             case "beads":
                 return ion_clouds.place_beads(columns, usual)
@@ -63,39 +67,50 @@ class Rule(Frozen):
             case _:
                 return ion_clouds.place_pulse(columns, usual, self.method == "misshapen")
 
-    def place(self, events: Events) -> Placed | None:
+    def place(self, events: Plotted) -> Placed | None:
         """None if nothing is to be removed, as neither the tube nor the cohort has the unwanted."""
         if self.usual is None:
             return None
         placed = self.find(events) or self.usual
         return placed if placed.present or self.usual.present else None
 
-    def passing(self, events: Events, placed: Placed | None) -> Events:
-        return among(events, placed.shape.contains(self.columns(events))) if placed else events
+    def passes(self, events: Plotted, placed: Placed | None) -> Flags | None:
+        """Which events the gate lets through. None for all."""
+        return placed.shape.contains([events[axis] for axis in self.axes]) if placed else None
 
     def without(self, why_not: str) -> "Rule":
         return Rule(gate=self.gate, method=self.method, removes=self.removes, why_not=why_not)
 
 
-def among(events: Events, chosen: Flags) -> Events:
+def plotted(rules: Iterable[Rule], events: Events) -> Plotted:
+    return {axis: axis.of(events) for axis in {a: None for rule in rules for a in rule.all_axes}}
+
+
+def among(events: Mapping[Key, Values], chosen: Flags | None) -> Mapping[Key, Values]:
+    if chosen is None:
+        return events
     rows = chosen.nonzero()[0]
-    return {channel: values.take(rows) for channel, values in events.items()}
+    return {key: values.take(rows) for key, values in events.items()}
 
 
-def place_gates(rules: Sequence[Rule], events: Events) -> GateTree:
+def place_gates(rules: Sequence[Rule], events: Plotted) -> GateTree:
     """A tube's gates, each inside the one before."""
-    placed, left = {}, events
-    for rule in rules:
+    if side := next(
+        (rule.axes[0] for rule in rules if rule.method == "doublets" and rule.axes), None
+    ):
+        events = dict(zip(events, by_side(events[side], *events.values())[1:], strict=True))  # once
+    placed, left = {rules[0].gate: rules[0].place(events)}, events
+    for above, rule in pairwise(rules):
+        left = among(left, above.passes(left, placed[above.gate]))
         placed[rule.gate] = rule.place(left)
-        left = rule.passing(left, placed[rule.gate])
-    if rules[0].method == "debris" and (live := placed[rules[-1].gate]):
+    if rules[0].method == "debris" and placed[rules[-1].gate]:
         # Dead cells fill the valley between debris and lymphocytes, and their narrow pulses hide
         # those of large living cells. So look again without them.
-        left = rules[-1].passing(events, live)
-        for rule in rules[:-1]:
+        left = events
+        for above, rule in pairwise([rules[-1], *rules[:-1]]):
+            left = among(left, above.passes(left, placed[above.gate]))
             if rule.usual and (again := rule.find(left)) and again.present:
                 placed[rule.gate] = again
-            left = rule.passing(left, placed[rule.gate])
     gates: list[Gate] = []
     for rule in rules:
         dims, found = tuple(axis.name for axis in rule.axes), placed[rule.gate]

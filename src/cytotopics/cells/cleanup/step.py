@@ -10,9 +10,14 @@ import pandas as pd
 
 from cytotopics.cells.arrays import Cells
 from cytotopics.cells.cleanup.guide import channels_to_learn_from, learn_rules
-from cytotopics.cells.cleanup.rules import Events, Rule, place_gates
+from cytotopics.cells.cleanup.rules import Events, Plotted, Rule, place_gates, plotted
 from cytotopics.cells.cleanup.sentences import describe_cleanup, left_open, losses, warnings_of
-from cytotopics.cells.gating.gate_tables import GatedSample, gated_sample, write_gate_tables
+from cytotopics.cells.gating.gate_tables import (
+    GatedSample,
+    draw_and_chunks,
+    gate_samples,
+    gated_sample,
+)
 from cytotopics.cells.intake import Intake
 from cytotopics.cells.panel.channels import channel_key, role
 from cytotopics.cells.panel.matching import Panel
@@ -74,12 +79,11 @@ class CleanUp(Step):
             channels = sorted({channel for rule in rules for channel in rule.channels})
             calls[name] = partial(_clean, _untransformed(sample, channels), rules, self.seed)
             lacking[name] = map(left_open, unread)
-        gated = bench.work.each("cleanup", GatedSample, calls, bench.version)
-        table = write_gate_tables(bench, samples, gated, {})
+        cleaned, table = gate_samples(bench, "cleanup", samples, calls, {})
         lost = losses(table, sum(each.n_cells for each in samples.values()))
         bench.out.notices += warnings_of(self.rules, lost, bench.panel)
         bench.out.notices += [each.seen_in("gates") for each in by_sample(lacking)]
-        return {name: each.keeping(gated[name].inside) for name, each in samples.items()}
+        return cleaned
 
     def describe(self, results: Stored) -> Iterator[str]:
         return describe_cleanup(self.rules, results)
@@ -114,15 +118,17 @@ def _learn(bench: Bench, tubes: Samples, panel: Panel, displayed: bool, seed: in
 
 
 def _clean(sample: Sample, rules: tuple[Rule, ...], seed: int) -> GatedSample:
-    draw = sample.draw(PLACING_EVENTS, seed, "cleanup").to_numpy()
-    tree = place_gates(rules, _by_channel(sample.channels, draw))
+    draw, chunks = draw_and_chunks(sample, PLACING_EVENTS, seed, "cleanup")
     axes = {axis.name: axis for rule in rules for axis in rule.axes}
 
-    def on_axes(cells: Cells) -> Cells:
-        events = _by_channel(sample.channels, cells)
-        columns = [axes[dim].of(events) for dim in tree.channels]
+    def plot(cells: Cells) -> Plotted:
+        return plotted(rules, _by_channel(sample.channels, cells))
+
+    def on_axes(cells: Cells, events: Plotted) -> Cells:
+        columns = [events[axes[dim]] for dim in tree.channels]
         return np.array(columns, np.float32).reshape(len(columns), len(cells)).T
 
-    chunks = [draw] if len(draw) == sample.n_cells else sample.chunks()
-    shown = pd.DataFrame(on_axes(draw), columns=list(tree.channels))
-    return gated_sample(tree, shown, map(on_axes, chunks), rules[-1].gate)
+    tree = place_gates(rules, some := plot(draw))
+    shown = pd.DataFrame(on_axes(draw, some), columns=list(tree.channels), copy=False)
+    every = (on_axes(cells, plot(cells)) for cells in chunks)
+    return gated_sample(sample, tree, shown, every, rules[-1].gate)

@@ -1,10 +1,12 @@
 """What gating found in each file, gathered into the cohort's tables."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
+from pydantic import ConfigDict
 
 from cytotopics.cells.arrays import Cells
 from cytotopics.cells.gating.flowjo.drawn import DrawnGates
@@ -16,19 +18,23 @@ from cytotopics.cells.panel.matching import Panel
 from cytotopics.cells.sample import Sample, Samples
 from cytotopics.cells.step import Bench
 from cytotopics.fcs.event_file import EventFile
-from cytotopics.frozen import Frozen, Mask
+from cytotopics.frozen import Frozen
 from cytotopics.notices import Notice, by_sample, notice
 from cytotopics.populations import Populations
 
+HELD_VALUES = 1 << 22  # a tube with no more on the gates' channels is read once
+LAYOUT = 2  # of `GatedSample`, in the keys of stored jobs
+
 
 class GatedSample(Frozen):
-    """`inside` flags the cells of the population that goes on, and `members` each gate's.
+    """`members` has each gate's events as `Sample.kept` does. Those of `population` go on.
 
     The counts of the gates in `uncounted`, and the shares of those in `unshared`, are unknown.
     """
 
-    inside: Mask
-    members: dict[str, Mask]
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+    population: str
+    members: dict[str, bytes | None]
     tree: GateTree
     counts: dict[str, int]
     views: tuple[GateView, ...]
@@ -37,17 +43,28 @@ class GatedSample(Frozen):
     unshared: tuple[str, ...] = ()
 
 
+def draw_and_chunks(
+    sample: Sample, most: int, seed: int, purpose: str
+) -> tuple[Cells, Iterable[Cells]]:
+    """The cells of `sample.draw`, and all its cells."""
+    thinned, n_cells = sample.thinned(most, seed, purpose), sample.n_cells
+    if n_cells > most and n_cells * len(sample.channels) > HELD_VALUES:
+        return np.concatenate(list(thinned.chunks())), sample.chunks()
+    cells = np.concatenate(list(sample.chunks()))
+    return cells.compress(thinned.flags()[sample.flags()], axis=0), [cells]
+
+
 def gated_sample(
-    tree: GateTree, some: pd.DataFrame, chunks: Iterable[Cells], population: str
+    sample: Sample, tree: GateTree, some: pd.DataFrame, chunks: Iterable[Cells], population: str
 ) -> GatedSample:
-    """Count all the `chunks`, and draw the gates on `some` of their events."""
+    """Count all the sample's `chunks`, and draw the gates on `some` of their events."""
     masks = list(map(tree.apply, chunks))
     members = {gate: np.concatenate([each[gate] for each in masks]) for gate in masks[0]}
     counts = {gate: int(np.count_nonzero(mask)) for gate, mask in members.items()}
     uncounted, unshared = map(sorted, tree.unknown(population))
     return GatedSample(
-        inside=members[population],
-        members=members,
+        population=population,
+        members={gate: sample.keeping(mask).kept for gate, mask in members.items()},
         tree=tree,
         counts=counts,
         views=view_gates(tree, some),
@@ -57,34 +74,40 @@ def gated_sample(
     )
 
 
-def write_gate_tables(
+def gate_samples(
     bench: Bench,
+    label: str,
     samples: Samples,
-    gated: Mapping[str, GatedSample],
+    calls: Mapping[str, "partial[GatedSample]"],
     drawn: Mapping[str, DrawnGates],
-) -> pd.DataFrame:
+) -> tuple[Samples, pd.DataFrame]:
+    """Run each sample's call, and write the tables. Give the cells that go on, and `gates.csv`."""
     rows, views, warnings, parents = [], [], {}, dict[str, str | None]()
-    members = []
-    for name, found in gated.items():
-        members += [(name, g, samples[name].keeping(x).kept) for g, x in found.members.items()]
+    members, kept, unshared, uncounted = [], {}, [], []
+    for name, found in bench.work.each(label, GatedSample, calls, (bench.version, LAYOUT)).items():
+        kept[name] = replace(samples[name], kept=found.members[found.population])
+        members += [(name, gate, packed) for gate, packed in found.members.items()]
+        unshared += [gate.name in found.unshared for gate in found.tree.gates]
+        uncounted += [gate.name in found.uncounted for gate in found.tree.gates]
         parents |= found.tree.parents
         rows += [
             (name, g.name, found.counts[g.name], g.parent or "root", g.cut)
             for g in found.tree.gates
         ]
         views += [_view_row(view, samples[name], drawn.get(name), bench) for view in found.views]
-        odd = drawn[name].disagreements(found.counts, len(found.inside)) if drawn else ()
+        odd = drawn[name].disagreements(found.counts, samples[name].n_cells) if drawn else ()
         warnings[name] = [*found.warnings, *odd]
     table = pd.DataFrame(rows, columns=["sample", "gate", "count", "parent", "cut"])
     gates = Populations(
         table.pivot(index="sample", columns="gate", values="count"), parents=parents
     )
     percent = gates.percent_of_parent(pd.Series({n: each.n_cells for n, each in samples.items()}))
-    table.insert(3, "percent_of_parent", [percent.at[row[:2]] for row in rows])
+    by_gate = percent.to_dict()
+    table.insert(3, "percent_of_parent", [by_gate[gate][name] for name, gate, *_ in rows])
     table = table.astype({"cut": float})
-    table.loc[[g in gated[s].unshared for s, g, *_ in rows], ["percent_of_parent", "cut"]] = np.nan
+    table.loc[unshared, ["percent_of_parent", "cut"]] = np.nan
     outliers = flag_outliers(table)
-    if any(uncounted := [gate in gated[name].uncounted for name, gate, *_ in rows]):
+    if any(uncounted):
         table["count"] = table["count"].astype("Int64").mask(uncounted)
     reasons = outliers["reason"].reindex(table.index, fill_value="")
     bench.out.table("gates", table.assign(outlier=reasons))
@@ -95,7 +118,7 @@ def write_gate_tables(
         notice("gate_outliers", gate=gate, samples=apart["sample"])
         for gate, apart in outliers.groupby("gate", sort=False)
     ]
-    return table
+    return kept, table
 
 
 def _with_its_gate(remark: Notice, gates: Iterable[str]) -> Notice:

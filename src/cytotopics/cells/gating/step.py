@@ -11,7 +11,12 @@ import pandas as pd
 
 from cytotopics.cells.gating.flowjo.drawn import DrawnGates, common_gates, common_population
 from cytotopics.cells.gating.gate_paths import GateIndex, GatePath
-from cytotopics.cells.gating.gate_tables import GatedSample, gated_sample, write_gate_tables
+from cytotopics.cells.gating.gate_tables import (
+    GatedSample,
+    draw_and_chunks,
+    gate_samples,
+    gated_sample,
+)
 from cytotopics.cells.gating.gate_tree import Gate
 from cytotopics.cells.gating.opencyto import placing
 from cytotopics.cells.gating.opencyto.controls import ControlTubes, find_controls
@@ -149,9 +154,7 @@ class ApplyGates(Step):
                 name: partial(_by_workspace, each, self.own_gates[name], self.population, self.seed)
                 for name, each in samples.items()
             }
-        gated = bench.work.each("gating", GatedSample, calls, bench.version)
-        write_gate_tables(bench, samples, gated, self.own_gates)
-        return {name: each.keeping(gated[name].inside) for name, each in samples.items()}
+        return gate_samples(bench, "gating", samples, calls, self.own_gates)[0]
 
     def describe(self, results: Stored) -> Iterator[str]:
         if self.population is None:
@@ -247,9 +250,11 @@ def _by_template(
     population: str,
     seed: int,
 ) -> GatedSample:
-    events = sample.draw(GATE_FIT_EVENTS, seed, "gates")
+    draw, chunks = draw_and_chunks(sample, GATE_FIT_EVENTS, seed, "gates")
+    events = pd.DataFrame(draw, columns=list(sample.channels), copy=False)
     tree = placing.place_gates(template.on(scales), guide, events, group_gates)
-    gated = gated_sample(tree, events, sample.on(tree.channels).chunks(), population)
+    used = [sample.channels.index(channel) for channel in tree.channels]
+    gated = gated_sample(sample, tree, events, (cells.T[used].T for cells in chunks), population)
     typed = tree.model_copy(update={"gates": tuple(_as_typed(g, scales) for g in tree.gates)})
     return gated.model_copy(update={"tree": typed})
 
@@ -269,4 +274,5 @@ def _by_workspace(sample: Sample, drawn: DrawnGates, population: str, seed: int)
     file, scaler = sample.file, drawn.scaler(sample.file.channels)
     some = map(scaler, file.chunks(sample.thinned(GATE_FIT_EVENTS, seed, "gates").flags()))
     events = pd.DataFrame(np.concatenate(list(some)), columns=list(drawn.tree.channels))
-    return gated_sample(drawn.tree, events, map(scaler, file.chunks(sample.flags())), population)
+    chunks = map(scaler, file.chunks(sample.flags()))
+    return gated_sample(sample, drawn.tree, events, chunks, population)

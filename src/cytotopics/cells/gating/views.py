@@ -56,17 +56,17 @@ def _view(gate: Gate, columns: list[Values]) -> GateView:
 
 def _histogram(columns: list[Values], ranges: list[Point]) -> Indices:
     """What is out of range, or no number, is counted in a rim of further bins that is cut off."""
-    bins, places = BINS[len(columns)], np.zeros(len(columns[0]), np.intp)
+    bins, places = BINS[len(columns)], np.zeros(len(columns[0]), np.int32)
     for values, (low, high) in zip(columns, ranges, strict=True):
         along = (values.astype(float) - low) * (bins / (high - low)) + 1
-        places = places * (bins + 2) + np.fmin(np.fmax(along, 0), bins + 1).astype(np.intp)
+        places = places * (bins + 2) + np.fmax(along, 0).clip(0, bins + 1).astype(np.int32)
     counts = np.bincount(places, minlength=(bins + 2) ** len(columns))
     return counts.reshape([bins + 2] * len(columns))[(slice(1, -1),) * len(columns)]
 
 
 def _range(values: Values, sides: tuple[float, ...]) -> Point:
     """Nearly all the events, and those of the gate's sides that are within reach of them."""
-    values = values[np.isfinite(values)]
+    values = values if (finite := np.isfinite(values)).all() else values[finite]
     low, high = quantiles(values, TRIMMED, 1 - TRIMMED) if len(values) else (0.0, 1.0)
     width = high - low or max(abs(low), 1.0)
     shown = [low, high, *(side for side in sides if low - width < side < high + width)]
