@@ -12,6 +12,7 @@ from cytotopics.cells.panel.matching import Panel
 from cytotopics.cells.sample import Sample, Samples
 from cytotopics.cells.step import Bench, Step, this_run
 from cytotopics.errors import Problems, listing
+from cytotopics.fcs.event_file import all_finite
 from cytotopics.frozen import Frozen, Mask
 from cytotopics.notices import remark
 from cytotopics.store.stored import Stored
@@ -111,7 +112,8 @@ def _find_missing(sample: Sample) -> Missing:
     file, start = sample.file, 0
     missing: dict[str, Flags] = {}
     for chunk in file.exact_chunks():
-        if not (finite := np.isfinite(chunk)).all():
+        if not all_finite(chunk):
+            finite = np.isfinite(chunk)
             for column in np.flatnonzero(~finite.all(axis=0)):
                 flags = missing.setdefault(file.channels[column], np.zeros(file.n_events, bool))
                 flags[start : start + len(chunk)] = ~finite[:, column]

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -16,11 +17,12 @@ from cytotopics.cells.staining.warp import Warp
 from cytotopics.cells.transforms.scales import Linear, Transform
 from cytotopics.cells.types.tree import TypeTree
 from cytotopics.fcs.event_file import EventFile
-from cytotopics.frozen import pack_flags, unpack_flags
+from cytotopics.frozen import pack_flags
 from cytotopics.seeds import rng_for
 
 Adjustment = Callable[["Sample", Cells], Cells]
 READING_VERSION = 1  # raise it with any change to the values that `Sample.chunks` gives
+_unpacked = lru_cache(maxsize=256)(zlib.decompress)
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class Sample:
 
     def key(self) -> tuple[Any, ...]:
         """All that its chunks depend on. A job given the sample is stored under this."""
-        events = READING_VERSION, self.name, self.digest, np.packbits(self.flags())
+        events = READING_VERSION, self.name, self.digest, self._bits()
         scales = [(c, self.renamed.get(c, c), self.transforms.get(c)) for c in self.channels]
         adjusted = [(step, self.batch) for step in self.adjustments]
         values = self.spillover, scales, adjusted, self.warp
@@ -68,9 +70,12 @@ class Sample:
 
     def flags(self) -> Flags:
         """For each event of the file, whether it is kept."""
+        return np.unpackbits(self._bits(), count=self.file.n_events).view(bool)
+
+    def _bits(self) -> NDArray[np.uint8]:
         if self.kept is None:
-            return np.ones(self.file.n_events, dtype=bool)
-        return unpack_flags(self.kept, self.file.n_events)
+            return np.packbits(np.ones(self.file.n_events, dtype=bool))
+        return np.frombuffer(_unpacked(self.kept), np.uint8)
 
     def events(self) -> Indices:
         """Each cell's row in the file."""
@@ -90,47 +95,54 @@ class Sample:
 
     @property
     def n_cells(self) -> int:
-        return int(np.count_nonzero(self.flags()))
+        return int(np.bitwise_count(self._bits()).sum())
 
     def keeping(self, which: NDArray[Any]) -> Self:
         """With only some of its cells, given by a flag for each or by their positions."""
-        flags, chosen = self.flags(), np.zeros(self.n_cells, dtype=bool)
-        chosen[which] = True
-        flags[flags] = chosen
-        return replace(self, kept=pack_flags(flags))
+        return replace(self, kept=pack_flags(self._only(which)))
+
+    def _only(self, which: NDArray[Any] | slice) -> Flags:
+        flags = np.zeros(self.file.n_events, dtype=bool)
+        flags[self.events()[which]] = True
+        return flags
+
+    def drawn(self, most: int, seed: int, purpose: str) -> Indices:
+        """The positions of a uniform draw of at most `most` of its cells, in order."""
+        if (cells := self.n_cells) <= most:
+            return np.arange(cells)
+        return np.sort(rng_for(seed, purpose, self.name).choice(cells, most, False, shuffle=False))
 
     def thinned(self, most: int, seed: int, purpose: str) -> Self:
-        """With a uniform draw of at most `most` of its cells."""
-        cells, rng = self.n_cells, rng_for(seed, purpose, self.name)
-        if cells <= most:
-            return self
-        return self.keeping(rng.choice(cells, most, replace=False, shuffle=False))
+        """With only the `drawn` cells."""
+        return self if self.n_cells <= most else self.keeping(self.drawn(most, seed, purpose))
 
-    def chunks(self) -> Iterator[Cells]:
-        """Its cells, (cells, `channels`): compensated, transformed and adjusted."""
+    def chunks(self, which: NDArray[Any] | slice | None = None) -> Iterator[Cells]:
+        """Its cells, or some, as (cells, `channels`): compensated, transformed and adjusted."""
         if extra := [c for c in self.adjusted_by if c not in self.channels]:
-            wider = self.on([*self.channels, *extra]).chunks()
+            wider = self.on([*self.channels, *extra]).chunks(which)
             yield from (np.ascontiguousarray(cells[:, : -len(extra)]) for cells in wider)
             return
         own = {channel: self.renamed.get(channel, channel) for channel in self.channels}
         transforms = {own[c]: self.transforms[c] for c in own if c in self.transforms}
         scaler = Scaler(self.file.channels, list(own.values()), self.spillover, transforms)
-        for cells in map(scaler, self.file.chunks(self.flags())):
+        flags = self.flags() if which is None else self._only(which)
+        for cells in map(scaler, self.file.chunks(flags)):
             for adjust in self.adjustments.values():
                 cells = adjust(self, cells)
             yield cells
 
-    def read(self) -> pd.DataFrame:
-        cells = np.concatenate(list(self.chunks()))
-        return pd.DataFrame(cells, columns=list(self.channels), copy=False)
+    def values(self, which: NDArray[Any] | slice | None = None) -> Cells:
+        return np.concatenate(list(self.chunks(which)))
+
+    def read(self, which: NDArray[Any] | None = None) -> pd.DataFrame:
+        return pd.DataFrame(self.values(which), columns=list(self.channels), copy=False)
 
     def draw(self, most: int, seed: int, purpose: str) -> pd.DataFrame:
-        return self.thinned(most, seed, purpose).read()
+        return self.read(self.drawn(most, seed, purpose))
 
     def spaced(self, most: int) -> Cells:
         """Evenly spaced cells, which depend on neither a seed nor the sample's name."""
-        rows = np.arange(0, self.n_cells, -(-self.n_cells // most) or 1)
-        return np.concatenate(list(self.keeping(rows).chunks()))
+        return self.values(slice(0, None, -(-self.n_cells // most) or 1))
 
 
 Samples = Mapping[str, Sample]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from cytotopics.cells.arrays import Cells, Singles
 from cytotopics.cells.compensation.spillover import Spillover
 from cytotopics.cells.panel.channels import channel_key, locate_channels
+from cytotopics.cells.products import BLOCK, Product
 from cytotopics.cells.transforms.scales import (
     Linear,
     Transform,
@@ -24,6 +26,8 @@ _SHIFT = 23 - _KNOT_BITS
 _KNOTS = (_DOUBLINGS << _KNOT_BITS) + 1
 _BITS_OF_ONE = 127 << 23
 _LAST_POSITION = (_DOUBLINGS << 23) - 1
+_ROWS = 32
+_LINEAR = Linear()
 
 
 class Scaler:
@@ -40,35 +44,48 @@ class Scaler:
         spillover: Spillover | None,
         transforms: Mapping[str, Transform],
     ) -> None:
-        self._columns = np.array(locate_channels(wanted_channels, file_channels), dtype=np.intp)
-        self._unmixing = None
-        if spillover is not None:
-            # Sums run in the order of names, so the file's order cannot change their rounding.
-            listed = locate_channels(spillover.channels, file_channels)
-            wanted = self._columns.tolist()
-            used = sorted({*listed, *wanted}, key=lambda i: channel_key(file_channels[i]))
-            mixing, places = np.eye(len(used)), [used.index(i) for i in listed]
-            mixing[np.ix_(places, places)] = spillover.matrix
-            unmixing = np.linalg.inv(mixing)[:, [used.index(i) for i in wanted]]
-            self._unmixing = np.ascontiguousarray(unmixing, dtype=np.float32)
-            self._columns = np.array(used, dtype=np.intp)
-        chosen = [transforms.get(channel, Linear()) for channel in wanted_channels]
-        curved = {i: each for i, each in enumerate(chosen) if not isinstance(each, Linear)}
-        distinct = list(dict.fromkeys(curved.values()))
-        self._curved = np.array(list(curved), dtype=np.uint32)
-        self._per_unit = np.array([1 / each.unit for each in curved.values()], dtype=np.float32)
-        starts = [2 * _KNOTS * distinct.index(each) for each in curved.values()]
-        self._starts = np.array(starts, dtype=np.uint32)
-        self._tables = np.array([_table(each) for each in distinct], dtype=np.float32).ravel()
+        wanted = locate_channels(wanted_channels, file_channels)
+        listed = locate_channels(spillover.channels, file_channels) if spillover else []
+        # Sums run in the order of names, so the file's order cannot change their rounding.
+        used = sorted({*listed, *wanted}, key=lambda i: channel_key(file_channels[i]))
+        unmixing, places = np.eye(len(used)), [used.index(i) for i in listed]
+        if spillover:
+            unmixing[np.ix_(places, places)] = np.linalg.inv(spillover.matrix)
+        unmixing = unmixing[:, [used.index(i) for i in wanted]]
+        needed = unmixing.any(axis=1)
+        self._unmix = Product(unmixing[needed], columns=np.array(used)[needed])
+        self._chosen = tuple(transforms.get(channel, _LINEAR) for channel in wanted_channels)
+        self._curves = _curves(self._chosen, self._unmix.width)
 
     def __call__(self, chunk: Cells) -> Singles:
-        """Scale a chunk of shape (events, file channels) into a new (events, wanted channels)."""
-        values = np.take(np.asarray(chunk, dtype=np.float32), self._columns, axis=1)
-        if self._unmixing is not None:
-            values = values @ self._unmixing
-        if len(self._curved):
-            _look_up(values, self._curved, self._per_unit, self._starts, self._tables)
+        """Scale finite events of shape (events, file channels) into (events, wanted channels)."""
+        values = np.empty((len(chunk), len(self._chosen)), np.float32)
+        knots = np.empty((_ROWS, self._unmix.width), np.uint32)
+        for start in range(0, len(chunk) if self._chosen else 0, BLOCK):
+            linear, out = self._unmix(chunk[start : start + BLOCK]), values[start : start + BLOCK]
+            if self._curves:
+                _look_up(linear.ravel(), *self._curves, knots.ravel(), out)
+            else:
+                out[:] = linear[:, : len(self._chosen)]
         return values
+
+
+@lru_cache(maxsize=8)
+def _curves(transforms: tuple[Transform, ...], width: int) -> tuple[NDArray[Any], ...]:
+    """For `_ROWS` rows of `width` values: one over the unit, and the start in the tables.
+
+    The tables come last. A linear channel starts at 0, where they have a line through the origin.
+    """
+    per_unit, starts = np.zeros(width, np.float32), np.zeros(width, np.uint32)
+    tables, places = [np.array([0, 1], np.float32)], dict[Transform, int]()
+    for column, each in enumerate(transforms):
+        if not isinstance(each, Linear):
+            if each not in places:
+                places[each] = sum(map(len, tables))
+                tables.append(_table(each))
+            per_unit[column], starts[column] = 1 / each.unit, places[each]
+    whole = np.tile(per_unit, _ROWS), np.tile(starts, _ROWS), np.concatenate(tables)
+    return whole if places else ()
 
 
 @lru_cache(maxsize=256)
@@ -83,18 +100,26 @@ def _table(transform: Transform) -> Singles:
 @kernel()
 def _look_up(
     values: Singles,
-    columns: NDArray[np.uint32],
     per_unit: Singles,
     starts: NDArray[np.uint32],
     tables: Singles,
+    knots: NDArray[np.uint32],
+    out: Singles,
 ) -> None:
-    for row in range(len(values)):
-        for i in range(len(columns)):
-            value = values[row, columns[i]]
+    """The first loop is apart so that it can run in vectors. It spoils the flat `values`."""
+    width = len(knots) // _ROWS
+    for first in range(0, len(out), _ROWS):
+        along = values[first * width : (first + _ROWS) * width]
+        for i in range(len(along)):
+            value, start = along[i], starts[i]
             bits = np.float32(abs(value) * per_unit[i] + np.float32(1)).view(np.uint32)
             position = min(np.uint32(bits - _BITS_OF_ONE), np.uint32(_LAST_POSITION))
-            negative = np.float32(value).view(np.uint32) >> 31  # a test would be a costly branch
-            knot = np.uint32(starts[i] + (position >> _SHIFT) + _KNOTS * negative)
-            along = np.float32(position & ((1 << _SHIFT) - 1)) * np.float32(1 / (1 << _SHIFT))
-            left = tables[knot]
-            values[row, columns[i]] = left + along * (tables[np.uint32(knot + 1)] - left)
+            negative = np.float32(value).view(np.uint32) >> 31
+            knot = np.uint32(start + (position >> _SHIFT) + _KNOTS * negative)
+            part = np.float32(np.int32(position & ((1 << _SHIFT) - 1))) * np.float32(2.0**-_SHIFT)
+            knots[i], along[i] = knot if start else start, part if start else value
+        for row in range(len(along) // width):
+            for column in range(out.shape[1]):
+                at = np.uintp(row * width + column)
+                left, right = tables[knots[at]], tables[np.uint32(knots[at] + 1)]
+                out[np.uintp(first + row), column] = left + along[at] * (right - left)

@@ -65,7 +65,7 @@ class EventFile(ABC):
         step `DropNonFinite` takes the event out of `keep`.
         """
         for chunk in self.exact_chunks(keep):
-            if not (self.surely_finite or np.isfinite(chunk).all()):
+            if not (self.surely_finite or all_finite(chunk)):
                 for column in np.flatnonzero(~np.isfinite(chunk).all(axis=0)):
                     values, finite = chunk[:, column], np.isfinite(chunk[:, column])
                     values[~finite] = np.median(values[finite]) if finite.any() else 0
@@ -102,6 +102,12 @@ class EventFile(ABC):
         self, blocks: list[slice], keep: NDArray[np.bool_] | None
     ) -> Iterator[NDArray[np.float32]]:
         """The kept events of each block."""
+
+
+def all_finite(values: NDArray[np.float32]) -> bool:
+    """A sum of squares answers several times sooner, unless it overflows."""
+    with np.errstate(all="ignore"):
+        return bool(np.isfinite(np.vdot(values, values)) or np.isfinite(values).all())
 
 
 def check_channel_count(count: int) -> None:

@@ -59,6 +59,7 @@ class Helpers:
 @contextmanager
 def start_helpers(workers: int, imports: str) -> Iterator[Helpers]:
     """One for each worker but the first. No one waits for them: a short run may never use them."""
+    keep_freed_memory()
     helpers, started = Helpers(), list[Helper]()
     try:
         with suppress(OSError):  # where no more processes are allowed, the threads do all
@@ -71,10 +72,16 @@ def start_helpers(workers: int, imports: str) -> Iterator[Helpers]:
             helper.stop()
 
 
+def keep_freed_memory() -> None:
+    """Once glibc has freed a block this large, it reuses smaller ones, and faults none in anew."""
+    bytes(30_000_000)
+
+
 def serve(imports: str) -> None:
     """The life of a helper. A job that fails gets an empty answer."""
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a library prints must not pass for an answer
+    keep_freed_memory()
     import_module(imports)
     while True:
         job, answer = pickle.load(sys.stdin.buffer), b""

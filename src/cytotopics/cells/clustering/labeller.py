@@ -8,11 +8,10 @@ from numpy.typing import NDArray
 from pydantic import model_validator
 
 from cytotopics.cells.arrays import Cells, Indices, Singles
+from cytotopics.cells.products import BLOCK, Product
 from cytotopics.cells.types.tree import TypeTree
 from cytotopics.compiled import kernel
 from cytotopics.frozen import Float32, Frozen, Int64
-
-BLOCK = 1024  # cells at a time, so that every layer's values stay in the processor's cache
 
 
 class Layer(Frozen):
@@ -83,18 +82,17 @@ class Labeller(Frozen):
         if cells.shape[1] != len(self.markers):
             raise ValueError(f"Expected {len(self.markers)} markers, not {cells.shape[1]}.")
         cells = np.ascontiguousarray(cells, np.float32)
-        outputs = np.empty(len(cells), np.int32)
-        # Blocks are always full, so a cell meets the same arithmetic however its file is chunked.
-        widths = [len(self.markers), *(len(layer.bias) for layer in self.layers)]
-        values = [np.zeros((width, BLOCK), np.float32) for width in widths]
-        weights = [np.ascontiguousarray(layer.weights.T) for layer in self.layers]
+        layers = [Product(each.weights, each.bias, least=0) for each in self.layers[:-1]]
+        layers.append(Product(self.layers[-1].weights, self.layers[-1].bias))
+        outputs, values = np.empty(len(cells), np.intp), np.empty_like(cells[:BLOCK])
+        centre, factor = (np.tile(each, len(values)) for each in (self.centre, 1 / self.scale))
         for start in range(0, len(cells), BLOCK):
-            _standardise(cells[start : start + BLOCK], self.centre, self.scale, values[0])
-            for depth in range(len(weights)):
-                if depth:
-                    _rectify(values[depth], self.layers[depth - 1].bias)
-                np.matmul(weights[depth], values[depth], out=values[depth + 1])
-            _highest(values[-1], self.layers[-1].bias, outputs[start : start + BLOCK])
+            block = cells[start : start + BLOCK]
+            _standardise(block.ravel(), centre, factor, values.ravel())
+            block = values[: len(block)]
+            for layer in layers:
+                block = layer(block)
+            _highest(block, self._outputs, outputs[start : start + BLOCK])
         if lineages is not None:
             outputs += lineages * self._outputs
         return self.output_clusters.astype(np.uint16)[outputs]
@@ -112,36 +110,17 @@ def nearest_centre_layer(centres: Singles) -> Layer:
 
 
 @kernel()
-def _standardise(
-    cells: Cells,
-    centre: Singles,
-    scale: Singles,
-    out: Singles,
-) -> None:
-    for marker in range(cells.shape[1]):
-        middle, factor = centre[marker], np.float32(1) / scale[marker]
-        for cell in range(cells.shape[0]):
-            out[marker, cell] = (cells[cell, marker] - middle) * factor
-
-
-@kernel(fastmath=True)
-def _rectify(values: Singles, bias: Singles) -> None:
-    for unit in range(values.shape[0]):
-        shift = bias[unit]
-        for cell in range(values.shape[1]):
-            values[unit, cell] = max(values[unit, cell] + shift, np.float32(0))
+def _standardise(values: Singles, centre: Singles, factor: Singles, out: Singles) -> None:
+    for i in range(len(values)):
+        out[i] = (values[i] - centre[i]) * factor[i]
 
 
 @kernel()
-def _highest(values: Singles, bias: Singles, out: NDArray[np.int32]) -> None:
-    best = np.empty(len(out), np.float32)
+def _highest(scores: Singles, columns: int, out: Indices) -> None:
+    """A score's bits, ordered as the score is, carry its column in one number with no branch."""
     for cell in range(len(out)):
-        best[cell] = -np.inf
-        out[cell] = 0
-    for unit in range(values.shape[0]):
-        shift = bias[unit]
-        for cell in range(len(out)):
-            score = values[unit, cell] + shift
-            higher = score > best[cell]
-            out[cell] = np.int32(unit) if higher else out[cell]
-            best[cell] = score if higher else best[cell]
+        best = -(1 << 62) * 2
+        for column in range(columns):
+            bits = np.int64(np.float32(scores[cell, column]).view(np.int32))
+            best = max(best, ((bits ^ (bits >> 31 & 0x7FFFFFFF)) << 32) - column)
+        out[cell] = -best & 0xFFFFFFFF

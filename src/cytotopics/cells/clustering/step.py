@@ -238,7 +238,8 @@ def _label(sample: Sample, labeller: Labeller) -> LabelledSample:
     for cells in sample.chunks():
         own, types = types[: len(cells)], types[len(cells) :]
         aligned = sample.aligned(cells)
-        labels.append(labeller.label(aligned, labeller.lineages_of(sample.tree, own)))
+        lineages = labeller.lineages_of(sample.tree, own) if labeller.lineages else None
+        labels.append(labeller.label(aligned, lineages))
         summary = summary.add(aligned, labels[-1])
         measured = measured and measured.add(cells, labels[-1])
     return LabelledSample(labels=np.concatenate(labels), summary=summary, measured=measured)

@@ -6,12 +6,13 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
-from cytotopics.cells.arrays import Cells, Doubles, Flags, Singles
+from cytotopics.cells.arrays import Cells, Doubles, Indices, Singles
 from cytotopics.cells.sample import Sample
 from cytotopics.compiled import kernel
 from cytotopics.frozen import Float64, Frozen, Int64
 
 BINS = 2048  # and one at each end for what lies beyond
+_ROWS = 32  # cells whose bins are found together
 MARGIN = 0.25  # of the range of the first cells, at each end
 
 
@@ -56,15 +57,23 @@ def _scan(
     types, chunks = sample.cell_types(), (cells for cells in sample.chunks() if len(cells))
     first = next(chunks, np.zeros((0, len(cuts)), np.float32))
     low, step = _grid(first, span)
-    counts = np.zeros((len(cuts), len(members) + n_clusters, BINS + 3), np.uint32)
-    crossed, done = np.zeros((n_clusters, len(members)), np.int64), 0
+    codes = len(members) if sample.tree else 0
+    counts, done = np.zeros((codes + n_clusters, len(cuts), BINS + 3), np.uint32), 0
+    grid = [np.tile(each, _ROWS) for each in (low, 1 / step, cuts)]
+    places = np.empty(_ROWS * len(cuts), np.uint32)
     for cells in chain([first], chunks):
         rows, done = slice(done, done + len(cells)), done + len(cells)
-        _add(cells.T.copy(), types[rows], clusters[rows], low, 1 / step, cuts, counts, crossed)
-    split = [_bin(*each) for each in zip(np.nan_to_num(cuts, nan=3e38), low, 1 / step, strict=True)]
-    found = [_summarise(own, members, at) for own, at in zip(counts, split, strict=True)]
-    middles, spreads, positives = np.transpose(found, (1, 2, 0))
+        owners = [types[rows], clusters[rows] + np.uint16(codes)][not codes :]
+        _add(cells.ravel(), np.array(owners), *grid, places, counts)
+    if codes:
+        by_type = [counts[:codes][own].sum(axis=0, dtype=np.uint32) for own in members.T]
+        counts = np.concatenate([by_type, counts[codes:]])
+    crossed = np.bincount(clusters * np.intp(len(members)) + types, None, n_clusters * len(members))
+    split = np.clip((np.nan_to_num(cuts, nan=3e38) - low) * (1 / step) + 1, 0, BINS + 1).astype(int)
+    middles, spreads, positives = found = np.full((3, *counts.shape[:2]), np.nan)
+    _summarise(counts, split, found)
     medians = (np.round(low / step + 0.5) + middles - 1) * step
+    crossed = crossed.reshape(n_clusters, -1)
     return Levels(crossed=crossed, medians=medians, spreads=spreads * step, positives=positives)
 
 
@@ -72,64 +81,67 @@ def _grid(cells: Cells, span: Doubles | None) -> tuple[Doubles, Doubles]:
     """The start and the width of each marker's bins. Zero is the middle of one."""
     if span is None:
         some = cells[:: len(cells) // 4000 + 1] if len(cells) else np.zeros((1, cells.shape[1]))
-        low, high = np.quantile(some.astype(float), [0.001, 0.999], axis=0)
+        ordered = np.sort(some.T.copy())
+        ranks = np.array([0.001, 0.999]) * (len(some) - 1)
+        below, above = (ordered[:, x(ranks).astype(int)].astype(float) for x in (np.floor, np.ceil))
+        low, high = (below + (above - below) * (ranks % 1)).T
         span = np.array([low - MARGIN * (high - low), high + MARGIN * (high - low)])
     low, high = span
     step = np.maximum(high - low, 1e-3 * np.maximum(abs(high), 1)) / (BINS - 2)
     return (np.floor(low / step) - 0.5) * step, step
 
 
-@kernel(inline="always")
-def _bin(value: float, low: float, per_unit: float) -> np.int32:
-    return np.int32(min(max((value - low) * per_unit + 1, 0.0), BINS + 1.0))
-
-
 @kernel()
 def _add(
-    columns: Cells,
-    types: NDArray[np.uint8],
-    clusters: NDArray[np.uint16],
+    values: Singles,
+    owners: NDArray[np.uint16],
     low: Doubles,
     per_unit: Doubles,
     cuts: Singles,
+    places: NDArray[np.uint32],
     counts: NDArray[np.uint32],
-    crossed: NDArray[np.int64],
 ) -> None:
-    """A positive cell goes one bin higher, which splits the bin that the cut lies in."""
-    places = np.empty(len(types), np.uint16)
-    for cell in range(len(types)):
-        crossed[clusters[cell], types[cell]] += 1
-    for marker in range(len(columns)):
-        values, start, scale, cut = columns[marker], low[marker], per_unit[marker], cuts[marker]
-        for cell in range(len(types)):
-            places[cell] = _bin(values[cell], start, scale) + (values[cell] > cut)
-        by_type, by_cluster = counts[marker, : crossed.shape[1]], counts[marker, crossed.shape[1] :]
-        for cell in range(len(types)):
-            by_type[types[cell], places[cell]] += 1
-            by_cluster[clusters[cell], places[cell]] += 1
+    """Count the flat `values` of each cell for its population in each row of `owners`.
+
+    A positive cell goes one bin higher, which splits the bin that the cut lies in.
+    """
+    markers = counts.shape[1]
+    for first in range(0, owners.shape[1], _ROWS):
+        some = values[first * markers : (first + _ROWS) * markers]
+        for i in range(len(some)):
+            place = (some[i] - low[i]) * per_unit[i] + 1
+            place = place if place > 0 else 0.0
+            places[i] = np.int32(place if place < BINS + 1 else BINS + 1.0) + (some[i] > cuts[i])
+        for kind in range(len(owners)):
+            for row in range(len(some) // markers):
+                own, at = counts[owners[kind, first + row]], places[row * markers :]
+                for marker in range(markers):
+                    own[marker, at[marker]] += np.uint32(1)
 
 
 @kernel()
-def _summarise(counts: NDArray[np.uint32], members: Flags, split: int) -> Doubles:
-    """Of each population: the median bin, the standard deviation and the positive cells.
+def _summarise(counts: NDArray[np.uint32], splits: Indices, found: Doubles) -> None:
+    """By population and marker: the median bin, the standard deviation and the positive cells.
 
     A median beyond the bins is infinite.
     """
-    codes, kinds = members.shape
-    found = np.full((3, kinds + len(counts) - codes), np.nan)
-    for row in range(found.shape[1]):
-        own = counts[row - kinds + codes].copy() if row >= kinds else np.zeros(BINS + 3, np.uint32)
-        for code in range(codes if row < kinds else 0):
-            if members[code, row]:
-                own += counts[code]
-        cells, below, sums, squares, lower, upper = int(own.sum()), 0, 0.0, 0.0, 0, 0
-        for at in range(BINS + 3):
-            place, some = at - (at > split), int(own[at])
-            lower = place if 2 * below < cells else lower
-            upper = place if 2 * below <= cells else upper
-            below, sums, squares = below + some, sums + some * place, squares + some * place**2
-        found[2, row] = own[split + 1 :].sum()
-        if cells:
-            found[0, row] = (lower + upper) / 2 if lower > 0 and upper <= BINS else np.inf
-            found[1, row] = np.sqrt(max(squares / cells - (sums / cells) ** 2, 0))
-    return found
+    for row in range(counts.shape[0]):
+        for marker in range(counts.shape[1]):
+            own, split = counts[row, marker], splits[marker]
+            cells = sums = squares = positives = 0
+            for at in range(BINS + 3):
+                place, some = at - (at > split), np.int64(own[at])
+                cells, sums, squares = cells + some, sums + some * place, squares + some * place**2
+                positives += some * (at > split)
+            found[2, row, marker] = positives
+            if cells:
+                at, below = 0, np.int64(own[0])
+                while 2 * below < cells:
+                    at, below = at + 1, below + own[at + 1]
+                lower = at - (at > split)
+                while 2 * below <= cells:
+                    at, below = at + 1, below + own[at + 1]
+                upper = at - (at > split)
+                inside = lower > 0 and upper <= BINS
+                found[0, row, marker] = (lower + upper) / 2 if inside else np.inf
+                found[1, row, marker] = max(squares / cells - (sums / cells) ** 2, 0.0) ** 0.5

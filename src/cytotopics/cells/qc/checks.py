@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cytotopics.cells.arrays import Doubles, Flags, Indices, Singles
 from cytotopics.cells.compensation.spillover import awaits_compensation
@@ -11,7 +13,8 @@ from cytotopics.cells.panel.channels import channel_key, find_time, is_signal, l
 from cytotopics.cells.qc.dynamic_range import RangeCheck
 from cytotopics.cells.qc.flow_rate import check_flow_rate
 from cytotopics.cells.qc.result import CHECKS, QcResult, Signal, trace_of
-from cytotopics.cells.qc.signal import bin_medians, change_points, outside_longest_stretch
+from cytotopics.cells.qc.signal import Bins, change_points, outside_longest_stretch
+from cytotopics.compiled import kernel
 from cytotopics.fcs.event_file import EventFile
 
 LEAST_FINITE = 0.99  # of its values, or a channel is not checked
@@ -21,6 +24,13 @@ MASS_TIME_STEP = 0.001
 HEAVY_LOSS = 0.3
 MOST_SIGNALS = 2  # channels whose medians are kept for the report
 SPREAD_EVENTS = 2000
+
+
+class _Followed(NamedTuple):
+    name: str
+    medians: Doubles
+    some: Singles  # of its values
+    shifts: bool
 
 
 def check_quality(
@@ -52,17 +62,18 @@ def check_quality(
     points: set[int] = set()
     ranges, followed = RangeCheck(file.n_events), []
     for i, values in zip(signals, columns, strict=True):
-        if not (file.surely_finite or (finite := np.isfinite(values)).all()):
-            if finite.mean() < LEAST_FINITE:
+        bins = Bins.of(values := values if order is None else values[order])
+        if not (math.isfinite(bins.least) and math.isfinite(bins.most)):
+            if (finite := np.isfinite(values)).mean() < LEAST_FINITE:
                 continue
             values[~finite] = np.median(values[finite])
-        values = values if order is None else values[order]
-        points.update(shifts := change_points(medians := bin_medians(values)))
-        spread = np.quantile(values[:: 1 + len(values) // SPREAD_EVENTS], [0.1, 0.9]).tolist()
+            bins = Bins.of(values)
+        points.update(shifts := change_points(bins.medians))
+        some = values[:: 1 + len(values) // SPREAD_EVENTS].copy()
         name = file.markers[i] or file.channels[i]
-        followed.append((bool(shifts), Signal(name=name, medians=medians, spread=spread)))
+        followed.append(_Followed(name, bins.medians, some, bool(shifts)))
         if not mass_cytometry:
-            ranges.add(file.channels[i], values, file.limits[i])
+            ranges.add(file.channels[i], values, bins, file.limits[i])
 
     no_time = "time does not advance" if clock else "there is no time channel"
     outcomes = {
@@ -80,16 +91,19 @@ def check_quality(
     return _result(failed, skipped, warnings, seconds, order, _least_steady(followed))
 
 
-def _least_steady(followed: list[tuple[bool, Signal]]) -> list[Signal]:
+def _least_steady(followed: list[_Followed]) -> list[Signal]:
     """Channels in which the check found a shift, or else the one that wanders most."""
-
-    def wandering(signal: Signal) -> float:
-        """How far the medians range, against their jitter from one bin to the next."""
-        jitter = np.diff(signal.medians, prepend=signal.medians[0]).std()
-        return float(signal.medians.std() / (jitter or np.inf))
-
-    ranked = sorted(followed, key=lambda each: (-wandering(each[1]), each[1].name))
-    return [x for shifts, x in ranked if shifts][:MOST_SIGNALS] or [x for _, x in ranked[:1]]
+    if not followed:
+        return []
+    # How far the medians range, against their jitter from one bin to the next.
+    medians = np.array([each.medians for each in followed])
+    jitter = np.diff(medians, prepend=medians[:, :1]).std(axis=1)
+    wandering = medians.std(axis=1) / np.where(jitter, jitter, np.inf)
+    ranked = [followed[i] for i in np.lexsort([[each.name for each in followed], -wandering])]
+    return [
+        Signal(name=x.name, medians=x.medians, spread=np.quantile(x.some, [0.1, 0.9]).tolist())
+        for x in [each for each in ranked if each.shifts][:MOST_SIGNALS] or ranked[:1]
+    ]
 
 
 def _columns(file: EventFile, wanted: list[int]) -> Iterator[Singles]:
@@ -97,12 +111,22 @@ def _columns(file: EventFile, wanted: list[int]) -> Iterator[Singles]:
     at_once = max(1, min(VALUES_IN_MEMORY // file.n_events, len(wanted)))
     held = np.empty((at_once, file.n_events), dtype=np.float32)
     for first in range(0, len(wanted), at_once):
-        group, filled = wanted[first : first + at_once], 0
+        group, filled = np.array(wanted[first : first + at_once], np.uintp), 0
         for chunk in file.exact_chunks():
-            for row, column in enumerate(group):
-                held[row, filled : filled + len(chunk)] = chunk[:, column]
+            _turn(np.ascontiguousarray(chunk), group, held, filled)
             filled += len(chunk)
         yield from held[: len(group)]
+
+
+@kernel()
+def _turn(chunk: Singles, columns: NDArray[np.uintp], held: Singles, filled: int) -> None:
+    """Copy columns into rows, so few events at a time that they stay in the nearest cache."""
+    for first in range(0, len(chunk), 128):
+        some = chunk[first : first + 128]
+        for row in range(len(columns)):
+            into, column = held[row, filled + first :], columns[row]
+            for event in range(len(some)):
+                into[event] = some[event, column]
 
 
 def _without_gaps(ticks: Singles) -> Singles:

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytotopics.cells.arrays import Flags, Singles
+from cytotopics.cells.qc.signal import Bins
 from cytotopics.errors import listing
 
 LOWER_LIMIT_MADS = 3.5 * 1.4826 / 0.6745
@@ -20,10 +21,11 @@ class RangeCheck:
         self._saturated: dict[str, NDArray[np.uint8]] = {}  # packed flags
         self._far_negative = np.zeros(n_events, dtype=bool)
 
-    def add(self, channel: str, values: Singles, limit: float) -> None:
-        if values.max() >= limit:
+    def add(self, channel: str, values: Singles, bins: Bins, limit: float) -> None:
+        if bins.most >= limit:
             self._saturated[channel] = np.packbits(values >= limit)
-        self._far_negative |= values <= _lower_limit(values)
+        if bins.least < 0 and bins.least <= np.float32(lowest := _lower_limit(values)):
+            self._far_negative |= values <= lowest
 
     def verdict(self, steady: Flags, uncompensated: bool) -> tuple[Flags, list[str]]:
         """The events to remove, and any warning on those spared.

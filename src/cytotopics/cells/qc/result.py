@@ -42,7 +42,7 @@ class QcResult(Frozen):
 
 
 def trace_of(failed: dict[str, Flags], seconds: Doubles | None, signals: list[Signal]) -> QcTrace:
-    """Summarise flags that are in time order. `seconds` is sorted; `signals` have `bin_medians`."""
+    """Summarise flags that are in time order. `seconds` is sorted; `signals` are by `Bins`."""
     n_events = len(failed[CHECKS[0]])
     points = min(TRACE_POINTS, n_events)
     if seconds is None:

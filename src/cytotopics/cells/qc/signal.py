@@ -2,6 +2,7 @@
 
 import math
 from itertools import pairwise
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,25 +20,37 @@ def bin_size(n_events: int) -> int:
     return min(MAX_BIN_EVENTS, math.ceil(n_events / 100))
 
 
-def bin_medians(values: Singles) -> Doubles:
-    """Medians of consecutive bins. The remainder forms a last, smaller bin."""
-    size = bin_size(len(values))
-    whole = len(values) // size * size
-    # NumPy's vectorised sort is faster than its selection on rows this short.
-    ordered = np.sort(values[:whole].reshape(-1, size))
-    medians = (ordered[:, (size - 1) // 2].astype(np.float64) + ordered[:, size // 2]) / 2
-    return np.append(medians, np.median(values[whole:])) if whole < len(values) else medians
+class Bins(NamedTuple):
+    """A channel's medians in consecutive bins, and its extremes, which show any NaN."""
+
+    medians: Doubles
+    least: float
+    most: float
+
+    @classmethod
+    def of(cls, values: Singles) -> Self:
+        """The remainder forms a last, smaller bin."""
+        size = bin_size(len(values))
+        whole, found = len(values) // size * size, []
+        for bins in (values[:whole].reshape(-1, size), values[None, whole:]):
+            if last := bins.shape[1]:
+                # NumPy's vectorised sort is faster than its selection on rows this short.
+                found.append(np.sort(bins)[:, [0, (last - 1) // 2, last // 2, -1]])
+        with np.errstate(invalid="ignore"):
+            lowest, lower, upper, highest = np.concatenate(found, dtype=np.float64).T
+            return cls((lower + upper) / 2, lowest.min(), highest.max())
 
 
 def change_points(medians: Doubles) -> list[int]:
     """Binary segmentation on mean and variance. Each point is the number of bins before it."""
-    levels, times = np.unique(medians, return_counts=True)
-    if 2 * times.max() > len(medians):
-        return []  # a channel that rests on its floor, as most do in mass cytometry
+    n, ordered = len(medians), np.sort(medians)
+    if (ordered[n // 2 :] == ordered[: n - n // 2]).any():
+        return []  # a channel that mostly rests on its floor, as most do in mass cytometry
     # A run of equal medians is only as steady as the steps between recordable values allow.
-    least_variance = max(np.diff(levels).min() ** 2 / 12, 1e-11)
-    centred = np.append(0, medians - medians.mean())
-    sums, squares = np.cumsum(centred), np.cumsum(centred**2)
+    steps = ordered[1:] - ordered[:-1]
+    least_variance = max(steps[steps > 0].min() ** 2 / 12, 1e-11)
+    centred = np.concatenate([[0], medians - medians.sum() / n])
+    sums, squares = centred.cumsum(), (centred**2).cumsum()
 
     def cost(start: NDArray | int, stop: NDArray | int) -> Doubles:
         length = stop - start
@@ -45,7 +58,6 @@ def change_points(medians: Doubles) -> list[int]:
         variance = (squares[stop] - squares[start]) / length - mean**2
         return length * np.log(np.maximum(variance, least_variance))
 
-    n = len(medians)
     points: list[int] = []
     for _ in range(MAX_SPLITS):
         best_gain, best = max(PENALTY, PENALTY_PER_BIN * n), None

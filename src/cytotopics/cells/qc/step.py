@@ -1,6 +1,7 @@
 """The step that removes events acquired while the instrument was unsteady."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Self
 
@@ -11,6 +12,7 @@ from cytotopics.cells.qc.checks import check_quality
 from cytotopics.cells.qc.result import CHECKS, TRACE_VERSION, QcResult
 from cytotopics.cells.sample import Sample, Samples
 from cytotopics.cells.step import Bench, Step
+from cytotopics.frozen import pack_flags
 from cytotopics.notices import by_sample
 from cytotopics.store.stored import Stored
 from cytotopics.wording.words import percent, series
@@ -69,7 +71,7 @@ def _checked(samples: Samples, bench: Bench) -> Samples:
         about = {"sample": name, "step_assumed": not samples[name].file.time_step}
         traces.append(about | qc.trace.model_dump(exclude={"removed"}) | qc.trace.removed)
         warnings[name] = qc.warnings
-        passed[name] = samples[name].keeping(qc.keep[samples[name].flags()])
+        passed[name] = replace(samples[name], kept=pack_flags(qc.keep & samples[name].flags()))
     bench.out.table("qc", pd.DataFrame(rows, columns=["sample", "check", "removed", "skipped"]))
     bench.out.detail("qc_traces", pd.DataFrame(traces))
     bench.out.notices += [each.seen_in("qc") for each in by_sample(warnings)]
