@@ -13,7 +13,9 @@ from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
 class Frozen(BaseModel):
     """Immutable, validated on loading, and never pickled to disk."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="strings")
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", ser_json_inf_nan="strings", defer_build=True
+    )
 
 
 def _array_of(dtype: type) -> PlainValidator:

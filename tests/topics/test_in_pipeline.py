@@ -42,3 +42,15 @@ def test_no_number_of_topics_is_fitted_twice(planted, tmp_path, monkeypatch):
     monkeypatch.setattr(em.TrainingSet, "mode", lambda self, k: fitted.append(k) or mode(self, k))
     run(planted, tmp_path, {"k": 3} | GIBBS)
     assert sorted(fitted) == [1, 2, 3, 4]
+
+
+def test_new_names_and_outcomes_do_not_fit_the_topics_again(lab, monkeypatch):
+    before = lab.run("topics")
+    theta, names = before.sample_topics, before.annotations
+    monkeypatch.setattr(em.TrainingSet, "mode", lambda self, k: pytest.fail("fitted again"))
+    names.assign(name="new " + names["cluster"]).to_csv(lab.folder / "names.csv", index=False)
+    outcome = '[[outcomes]]\nname = "arm"\ncolumn = "arm"'
+    lab.write(outcome, 'method = "kmeans"\nn_clusters = 4\nannotations = "names.csv"')
+    after = lab.run("topics")
+    assert after.sample_topics.equals(theta)
+    assert after.topics["name"].str.startswith("new ").all()

@@ -1,8 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
 
 from cytotopics.topics import stratify
+from cytotopics.topics.stratification import _logistic
 from cytotopics.wording.explanations import explain
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -59,3 +62,14 @@ def test_one_sample_and_no_outcomes():
         stratify(one, one, pd.Series(["p"]), {"y": pd.Series({"p": "a"})}, 0).note[0]
     )
     assert stratify(one, one, pd.Series(["p"]), {}, 0).empty
+
+
+@pytest.mark.parametrize("levels", [2, 3])
+def test_the_logistic_regression_is_that_of_scikit_learn(levels):
+    rng = np.random.default_rng(levels)
+    labels = np.arange(40) % levels
+    features = rng.normal(size=(40, 3)) + labels[:, None] * [1, 0, -3]
+    inputs = np.column_stack([np.ones(40), features])
+    ours = softmax(inputs @ _logistic(inputs, labels[:, None] == np.arange(levels)), axis=1)
+    theirs = LogisticRegression(tol=1e-10, max_iter=10_000).fit(features, labels)
+    np.testing.assert_allclose(ours, theirs.predict_proba(features), atol=1e-6)

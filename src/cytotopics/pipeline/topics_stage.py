@@ -1,24 +1,39 @@
 """The topics stage: fit topics to the counts, or score the counts on frozen topics."""
 
+import json
 from functools import partial
+from io import BytesIO
 
 import pandas as pd
+from pydantic import ConfigDict
 
 from cytotopics.errors import InputError
-from cytotopics.frozen import columns_of
-from cytotopics.notices import notice
+from cytotopics.frozen import Frozen, columns_of
+from cytotopics.notices import Notice, notice
 from cytotopics.pipeline.inputs import Context
 from cytotopics.populations import Populations
 from cytotopics.runner import fingerprints
 from cytotopics.runner.cache import Stage
 from cytotopics.runner.work import Work
+from cytotopics.store.layout import to_json
 from cytotopics.store.stored import Stored
 from cytotopics.store.writer import Writer
-from cytotopics.topics import analyse_topics
-from cytotopics.topics.projection import Topics
+from cytotopics.topics.projection import FrozenTopics, Topics
+from cytotopics.topics.summaries import topic_table
 from cytotopics.wording.explanations import explain
 
 _TABLES = ("sample_topic_intervals", "k_selection", "topic_tree", "network")
+_DESCRIBING = ("topics", "topic_clusters", "sample_topics", "sample_fit")
+
+
+class _Unnamed(Frozen):
+    """A fit, which outlasts the clusters' names. `tables` are Parquet, and `summary` is JSON."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+    model: FrozenTopics
+    tables: dict[str, bytes]
+    summary: bytes
+    notices: list[Notice]
 
 
 def stage(context: Context) -> Stage:
@@ -30,39 +45,56 @@ def stage(context: Context) -> Stage:
         return Stage("topics", (counts, frozen), partial(_project, so_far, frozen), version=version)
     clusters, patients = so_far.clusters(), inputs.cohort.samples["patient"]
     settings = inputs.study.topics.model_dump(exclude={"content"})
-    depends_on = (counts, clusters.names, clusters.panels, patients, settings, context.seed)
-    return Stage("topics", depends_on, partial(_fit, context, clusters), version=version)
+    fitted_on = (version, counts, clusters.panels, patients, settings, context.seed)
+    build = partial(_name, context, clusters, fitted_on)
+    return Stage("topics", (fitted_on, clusters.names), build, version=version)
 
 
-def _fit(context: Context, clusters: Populations, work: Work, out: Writer) -> None:
-    counts, names = clusters.counts, clusters.names
+def _name(
+    context: Context, clusters: Populations, fitted_on: object, work: Work, out: Writer
+) -> None:
+    fit = work.once(_Unnamed, partial(_fit, context, clusters, work), fitted_on)
+    tables = {name: pd.read_parquet(BytesIO(content)) for name, content in fit.tables.items()}
+    topics, weights, theta, sample_fit = map(tables.pop, _DESCRIBING)
+    for name, table in tables.items():
+        (out.table if name in _TABLES else out.detail)(name, table)
+    shares, stability = topics[["share", "stability"]].to_numpy().T
+    frozen = Topics(
+        model=fit.model,
+        topics=columns_of(topic_table(weights, shares, stability, clusters.names, clusters.panels)),
+        topic_clusters=columns_of(weights.assign(name=weights["cluster"].map(clusters.names))),
+    )
+    _write(out, frozen, theta, sample_fit)
+    out.summary["topics"] = json.loads(fit.summary)
+    out.notices += fit.notices
+
+
+def _fit(context: Context, clusters: Populations, work: Work) -> _Unnamed:
+    from cytotopics.topics.analysis import analyse_topics  # scikit-learn is slow to import
+
     analysis = analyse_topics(
-        counts,
-        context.inputs.cohort.samples.loc[counts.index, "patient"],
-        names,
+        clusters.counts,
+        context.inputs.cohort.samples.loc[clusters.counts.index, "patient"],
+        {},
         panels=clusters.panels,
         **context.inputs.study.topics.model_dump(exclude={"content"}),
         seed=context.seed,
         workers=work.workers,
         progress=work.progress,
     )
-    for name in _TABLES:
-        out.table(name, getattr(analysis, name))
+    tables = {name: getattr(analysis, name) for name in (*_TABLES, *_DESCRIBING)}
     for side, theta in analysis.neighbours.items():
-        out.detail(f"topics_{side}", theta.rename_axis("sample").reset_index())
-    weights = analysis.topic_clusters.assign(name=analysis.topic_clusters["cluster"].map(names))
-    frozen = Topics(
-        model=analysis.model,
-        topics=columns_of(analysis.topics),
-        topic_clusters=columns_of(weights),
-    )
-    _write(out, frozen, analysis.sample_topics, analysis.sample_fit)
+        tables[f"topics_{side}"] = theta.rename_axis("sample").reset_index()
     first = len(analysis.topics) - len(analysis.programmes) + 1
     rare = [
         notice("rare_topic", number=n, **vars(x)) for n, x in enumerate(analysis.programmes, first)
     ]
-    out.summary["topics"] = analysis.diagnostics | {"k_reason": explain([analysis.k_reason, *rare])}
-    out.notices += analysis.notices
+    return _Unnamed(
+        model=analysis.model,
+        tables={name: table.to_parquet() for name, table in tables.items()},
+        summary=to_json(analysis.diagnostics | {"k_reason": explain([analysis.k_reason, *rare])}),
+        notices=analysis.notices,
+    )
 
 
 def _project(so_far: Stored, frozen: Topics, work: Work, out: Writer) -> None:

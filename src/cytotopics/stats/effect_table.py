@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 from pydantic import TypeAdapter
-from scipy.stats import false_discovery_control
 
 from cytotopics.effects import LEVEL, NUMBERS, Effect
 from cytotopics.features import ABOUT
@@ -131,7 +131,7 @@ def _adjusted(p: pd.Series, families: list[pd.Series]) -> np.ndarray:
     values, q = p.to_numpy(), np.full(len(p), np.nan)
     for members in p.groupby(families).indices.values():
         tested = members[~np.isnan(values[members])]
-        q[tested] = false_discovery_control(values[tested])
+        q[tested] = scipy.stats.false_discovery_control(values[tested])
     return q
 
 

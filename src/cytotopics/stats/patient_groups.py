@@ -3,9 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.cluster.hierarchy import fcluster, linkage
-from scipy.spatial.distance import cdist, squareform
-from sklearn.metrics import silhouette_score
+import scipy
 
 from cytotopics.notices import Notice, notice
 from cytotopics.stats.guards import Levels
@@ -78,7 +76,7 @@ def group_patients(theta: np.ndarray, k: int | None) -> PatientGroups | Notice:
     most = min(MAX_CHOSEN_GROUPS, n // PATIENTS_PER_CHOSEN_GROUP, distinct)
     cuts = [_cut(tree, size) for size in ([k] if k else range(2, most + 1))]
     cuts = list(filter(_divides, cuts)) or cuts
-    codes = max(cuts, key=lambda cut: silhouette_score(distances, cut, metric="precomputed"))
+    codes = max(cuts, key=lambda cut: _silhouette(distances, cut))
     _, first, sizes = np.unique(codes, return_index=True, return_counts=True)
     return PatientGroups(grouped, distances, tree, np.lexsort((first, -sizes)).argsort()[codes])
 
@@ -89,20 +87,38 @@ def _distances(theta: np.ndarray) -> np.ndarray:
     Two patients who share no visit are compared on their means over visits.
     """
     seen = ~np.isnan(theta[0])
-    squares = np.nansum([cdist(visit, visit, "sqeuclidean") for visit in theta.T], axis=0)
+    squares = np.nansum(
+        [scipy.spatial.distance.cdist(visit, visit, "sqeuclidean") for visit in theta.T], axis=0
+    )
     shared = seen @ seen.T.astype(float)
     means = np.nanmean(theta, axis=2).T
-    apart = cdist(means, means, "sqeuclidean")
+    apart = scipy.spatial.distance.cdist(means, means, "sqeuclidean")
     return np.sqrt(seen.shape[1] * np.where(shared > 0, squares / np.maximum(shared, 1), apart))
 
 
 def _tree(distances: np.ndarray) -> np.ndarray:
-    return linkage(squareform(distances, checks=False), "complete")
+    return scipy.cluster.hierarchy.linkage(
+        scipy.spatial.distance.squareform(distances, checks=False), "complete"
+    )
 
 
 def _cut(tree: np.ndarray, k: int) -> np.ndarray:
     """Undo the last k - 1 merges. Going by their order, not height, gives k groups despite ties."""
-    return fcluster(tree, k, "maxclust_monocrit", monocrit=np.arange(len(tree), dtype=float)) - 1
+    return (
+        scipy.cluster.hierarchy.fcluster(
+            tree, k, "maxclust_monocrit", monocrit=np.arange(len(tree), dtype=float)
+        )
+        - 1
+    )
+
+
+def _silhouette(distances: np.ndarray, codes: np.ndarray) -> float:
+    """The mean silhouette, in which a patient who is a group alone counts as 0."""
+    members = codes[:, None] == np.unique(codes)
+    sums, sizes = distances @ members, members.sum(axis=0)
+    others = members @ sizes - 1
+    own, nearest = sums[members] / np.maximum(others, 1), (sums / sizes + 1e300 * members).min(1)
+    return float(np.mean((others > 0) * (nearest - own) / np.maximum(own, nearest).clip(1e-300)))
 
 
 def _divides(codes: np.ndarray) -> bool:

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from scipy.special import chdtrc, fdtrc
-from scipy.stats import rankdata
 
 from cytotopics.effects import Effect
 
@@ -36,7 +36,7 @@ def rank_anova(values: np.ndarray, codes: np.ndarray) -> RankAnova:
     levels, visits = int(codes.max()) + 1, seen.shape[1]
     members = [codes == level for level in range(levels)]
     scores = np.zeros(values.shape)
-    scores[:, seen] = (rankdata(values[:, seen], axis=1) - 0.5) / seen.sum()
+    scores[:, seen] = (scipy.stats.rankdata(values[:, seen], axis=1) - 0.5) / seen.sum()
     together = np.array([seen[rows].T @ seen[rows].astype(float) for rows in members])
     sizes = np.diagonal(together, axis1=1, axis2=2)
     effects = np.stack([scores[:, rows].sum(axis=1) for rows in members], axis=1) / sizes

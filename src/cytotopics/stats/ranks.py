@@ -6,7 +6,7 @@ from itertools import permutations
 from typing import Any
 
 import numpy as np
-from scipy import stats
+import scipy
 from scipy.special import chdtrc, factorial, stdtr
 
 from cytotopics.effects import LEVEL, Effect, Z
@@ -33,7 +33,7 @@ def rank_sum(values: np.ndarray, other: np.ndarray, min_group: int) -> Effect:
     # R approximates 3 against 60. A level that small gets the exact test here.
     countable = (min(m, n) if min(m, n) < min_group else max(m, n)) < EXACT_WILCOXON_BELOW
     effect = Effect(total, exact=_untied(values) & countable)
-    _test(effect, stats.mannwhitneyu, values[:, ~other], values[:, other])
+    _test(effect, scipy.stats.mannwhitneyu, values[:, ~other], values[:, other])
     differences = (np.subtract.outer(row[other], row[~other]).ravel() for row in values)
     deviation = np.sqrt(m * n * (total + 1) / 12)
     _shift(effect, differences, deviation, lambda: _rank_sum_cdf(min(m, n), max(m, n)))
@@ -49,9 +49,9 @@ def signed_rank(changes: np.ndarray, min_group: int) -> Effect:
     if n < 2:
         return Effect(n).withhold("few_pairs")
     effect = Effect(n, exact=_untied(np.abs(changes)) & (changed == n) & (n < EXACT_WILCOXON_BELOW))
-    _test(effect, partial(stats.wilcoxon, correction=True), changes)
+    _test(effect, partial(scipy.stats.wilcoxon, correction=True), changes)
     # R's V is the sum of the ranks of the rises, where scipy gives the smaller sum.
-    ranks = stats.rankdata(np.abs(changes), axis=1) - (n - changed)[:, None]
+    ranks = scipy.stats.rankdata(np.abs(changes), axis=1) - (n - changed)[:, None]
     effect.statistic = (ranks * (changes > 0)).sum(axis=1)
     first, second = np.triu_indices(n)
     means = ((row[first] + row[second]) / 2 for row in changes)
@@ -68,7 +68,7 @@ def kruskal(values: np.ndarray, codes: np.ndarray, min_group: int) -> Effect:
     scipy's H is a difference of large sums, which leaves a false effect where there is none.
     """
     n, members = len(codes), np.eye(codes.max() + 1)[codes]
-    ranks, df = stats.rankdata(values, axis=1) - (n + 1) / 2, members.shape[1] - 1
+    ranks, df = scipy.stats.rankdata(values, axis=1) - (n + 1) / 2, members.shape[1] - 1
     explained = ((ranks @ members) ** 2 / members.sum(axis=0)).sum(axis=1) / (ranks**2).sum(axis=1)
     h = (n - 1) * explained
     effect = Effect(n, explained, statistic=h, df=df, p=chdtrc(df, h))
@@ -78,7 +78,7 @@ def kruskal(values: np.ndarray, codes: np.ndarray, min_group: int) -> Effect:
 def shuffled_kruskal(values: np.ndarray, codes: np.ndarray, seed: int) -> Effect:
     """Kruskal-Wallis for levels too small for chi-squared: p comes from shuffling the levels."""
     orders = np.vstack([codes, codes[_shuffles(len(codes), seed)]])
-    ranks = stats.rankdata(values, axis=1)
+    ranks = scipy.stats.rankdata(values, axis=1)
     between = np.zeros((len(values), len(orders)))
     for level, size in enumerate(np.bincount(codes)):
         between += (ranks @ (orders == level).T) ** 2 / size
@@ -99,7 +99,9 @@ def spearman(values: np.ndarray, measure: np.ndarray, min_group: int) -> Effect:
         return Effect(n).withhold("few_points")
     if np.ptp(measure) == 0:
         return Effect(n).withhold("constant_outcome")
-    ranks, against = (stats.rankdata(each, axis=-1) - (n + 1) / 2 for each in (values, measure))
+    ranks, against = (
+        scipy.stats.rankdata(each, axis=-1) - (n + 1) / 2 for each in (values, measure)
+    )
     products = ranks @ against
     spreads = (ranks**2).sum(axis=1) * (against**2).sum()
     rho = np.clip(products / np.sqrt(spreads), -1, 1)

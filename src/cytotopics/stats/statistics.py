@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
-from scipy.cluster.hierarchy import leaves_list
+import scipy
 
 from cytotopics.effects import LEVEL
 from cytotopics.features import FeatureSet
@@ -135,7 +135,7 @@ def _group_tables(
         patient=design.patients[groups.grouped],
         group=[groups.names[code] for code in groups.codes],
         stability=groups.stability(rng_for(seed, "patient groups"))[groups.codes],
-        position=leaves_list(groups.tree).argsort(),
+        position=scipy.cluster.hierarchy.leaves_list(groups.tree).argsort(),
     )
     tree = pd.DataFrame(groups.tree, columns=merges)
     return members, tree.astype({"left": int, "right": int, "size": int})

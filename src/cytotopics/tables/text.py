@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import charset_normalizer
-from clevercsv.consistency import ConsistencyDetector
-from clevercsv.dialect import SimpleDialect
 
 from cytotopics.errors import InputError
 from cytotopics.tables.layout import Grid
@@ -36,11 +34,23 @@ def text_grid(path: Path, data: bytes) -> Grid:
     start = text.read(DIALECT_CHARACTERS)
     marks = " " if _WRITE_TABLE.match(start) else DELIMITERS
     start = start.split("\n", 1)[start.count("\n") > 3]  # a title would vote for its own commas
+    text.seek(0)
+    delimiter = _delimiter(start, marks)
+    return Grid(_split(path, text, delimiter), delimiter)
+
+
+def _delimiter(start: str, marks: str) -> str:
+    """A mark that is alone in the text, and as often in every row, needs no weighing."""
+    if len(used := [mark for mark in marks if mark in start]) == 1:
+        rows = re.sub(r'"[^"\n]*"', "", start).splitlines()
+        if len(times := {row.count(used[0]) for row in rows[:-1]}) == 1 and 0 not in times:
+            return used[0]
+    from clevercsv.consistency import ConsistencyDetector  # slow to import
+    from clevercsv.dialect import SimpleDialect
+
     dialects = {mark: SimpleDialect(mark, '"', "") for mark in marks}
     scores = ConsistencyDetector().compute_consistency_scores(start, list(dialects.values()))
-    delimiter = max(marks, key=lambda mark: scores[dialects[mark]].Q or 0)
-    text.seek(0)
-    return Grid(_split(path, text, delimiter), delimiter)
+    return max(marks, key=lambda mark: scores[dialects[mark]].Q or 0)
 
 
 def _split(path: Path, text: io.TextIOBase, delimiter: str) -> Iterator[Row]:

@@ -87,13 +87,14 @@ class Corpus:
         self.columns = counts.indices.astype(np.int64)
         self.values = counts.data * weights[self.rows]
         self.panel, self.lack = np.zeros(clusters, np.intp), np.empty(0)
-        depths = counts.sum(axis=1)
+        depths: np.ndarray = np.bincount(self.rows, counts.data, samples)
         if prior.panels:
             tubes, self.panel = prior.panels.weigh(counts), prior.panels.of
             self.values *= tubes.per_cell[self.rows, self.panel[self.columns]]
             depths, self.lack, weights = tubes.size, tubes.lack * weights, tubes.held * weights
-        self.depths = depths * weights
+        self.depths, self._panels = depths * weights, self.panel.max() + 1
         self.alpha = (prior.alpha + prior.alpha_per_cell * depths) * weights
+        self._priors: dict[tuple[int, bool], tuple[Floats, Floats]] = {}
         self.rare_alpha, self.outside = prior.rare_alpha, self._outside(prior.programme)
         if counts.nnz >= DENSE_FROM * samples * clusters:
             dense = np.zeros((clusters, samples))
@@ -123,17 +124,25 @@ class Corpus:
             self.alpha, np.where(np.arange(k) < k - len(self.outside), 1, self.rare_alpha)
         )
 
+    def _prior(self, k: int, hold_beta: bool) -> tuple[Floats, Floats]:
+        """`prior` and `lack`, as the kernel takes them."""
+        if (k, hold_beta) not in self._priors:
+            alphas, lack = self._alphas(k), self.lack * (1 if hold_beta else WHILE_FITTING)
+            if self.centre is not None:
+                alphas, lack = alphas + lack[:, None] * self.centre, np.empty(0)
+            prior = np.full((k, len(alphas) + len(self.panel)), float(self.eta))
+            prior[:, : len(alphas)] = alphas.T
+            self._priors[k, hold_beta] = prior, lack
+        return self._priors[k, hold_beta]
+
     def improve(self, fit: Fit, tolerance: float, most_steps: int, hold_beta: bool = False) -> Fit:
         """Run EM on from `fit`, until no weight moves by `tolerance`."""
-        samples = len(fit.theta)
-        now = np.ascontiguousarray(np.hstack([fit.theta.T, fit.beta]))
-        prior, work = np.full_like(now, self.eta), np.zeros((4, *now.shape))
-        prior[:, :samples] = self._alphas(len(now)).T
-        lack = self.lack * (1 if hold_beta else WHILE_FITTING)
-        if self.centre is not None:
-            prior[:, :samples] += (lack[:, None] * self.centre).T
-        given = prior, lack if self.centre is None else np.empty(0), self.panel, self.outside
-        steps, converged = climb(*self._layout, *given, now, work, hold_beta, tolerance, most_steps)
+        samples, k = fit.theta.shape
+        now = np.empty((k, samples + len(self.panel)))
+        now[:, :samples], now[:, samples:] = fit.theta.T, fit.beta
+        given = *self._layout, *self._prior(k, hold_beta), self.panel, self.outside
+        room = np.zeros((4, *now.shape)), np.empty(samples), np.empty(self._panels)
+        steps, converged = climb(*given, now, *room, hold_beta, float(tolerance), int(most_steps))
         return Fit(now[:, :samples].T, now[:, samples:], fit.steps + steps, converged)
 
     def theta_prior(self, centre: Floats) -> Floats:
@@ -148,6 +157,8 @@ class Corpus:
 
     def log_likelihood(self, fit: Fit) -> float:
         """The log probability of the cells' clusters, in nats."""
+        if len(dense := self._layout[0]):  # where there is no cell, nothing need be expected
+            return float(np.vdot(dense, np.log(np.maximum(fit.beta.T @ fit.theta.T, 1e-300))))
         expected = np.zeros(len(self.values))
         for theta, beta in zip(fit.theta.T, fit.beta, strict=True):
             expected += theta[self.rows] * beta[self.columns]
@@ -155,15 +166,28 @@ class Corpus:
 
     def objective(self, fit: Fit) -> float:
         """What EM maximises: the log posterior density of log θ and log β, less a constant."""
-        centre = fit.theta.mean(axis=0)
-        prior = (self.theta_prior(centre) * np.log(fit.theta)).sum()
-        prior -= WHILE_FITTING * self.lack.sum() * centre @ np.log(centre)
+        if len(self.lack):
+            centre = fit.theta.mean(axis=0)
+            prior = (self.theta_prior(centre) * np.log(fit.theta)).sum()
+            prior -= WHILE_FITTING * self.lack.sum() * centre @ np.log(centre)
+        else:
+            alphas = self._prior(len(fit.beta), False)[0][:, : len(fit.theta)]
+            prior = np.vdot(alphas, np.log(fit.theta.T))
         prior += self.eta * np.log(fit.beta).sum()
         return self.log_likelihood(fit) + float(prior)
 
     def abundance(self) -> Floats:
         """Each cluster's share of its panel's cells, weighted as in the fit."""
         return within_panels(np.bincount(self.columns, self.values, len(self.panel)), self.panel)
+
+    def profiles(self, samples: Indices) -> Floats:
+        """These samples' cells as shares of each panel, along a new last axis."""
+        if len(dense := self._layout[0]):
+            return within_panels(dense.T[samples], self.panel)
+        table = sparse.csr_array((self.values, self.columns, self.counts.indptr), self.counts.shape)
+        return within_panels(
+            table[samples.ravel()].toarray().reshape(*samples.shape, -1), self.panel
+        )
 
     def shares(self, theta: Floats) -> Floats:
         """Each topic's share of all cells, weighted as in the fit."""
@@ -172,7 +196,7 @@ class Corpus:
 
 def sample_sizes(counts: sparse.csr_array, panels: Panels | None) -> Floats:
     """Each sample's cells; for a specimen, those that it would have with every tube."""
-    return panels.weigh(counts).size if panels else counts.sum(axis=1)
+    return panels.weigh(counts).size if panels else counts @ np.ones(counts.shape[1])
 
 
 def sample_weights(counts: sparse.csr_array, panels: Panels | None, weighting: Weighting) -> Floats:
@@ -234,10 +258,8 @@ class TrainingSet:
 
 def fit_em(corpus: Corpus, k: int, rng: np.random.Generator, effort: Effort) -> Fit:
     """The best of several starts, with its topics ordered largest first."""
-    abundance, broad = corpus.abundance(), k - len(corpus.outside)
-    starts = (
-        _start(corpus, abundance, k, rng) for _ in range(effort.starts * min(max(broad, 3), 9) // 3)
-    )
+    broad = k - len(corpus.outside)
+    starts = _starts(corpus, k, effort.starts * min(max(broad, 3), 9) // 3, rng)
     leaders: list[tuple[float, Fit]] = []
     for start in starts:
         fit = corpus.improve(start, effort.tolerance, min(effort.short_steps, effort.most_steps))
@@ -246,7 +268,9 @@ def fit_em(corpus: Corpus, k: int, rng: np.random.Generator, effort: Effort) -> 
     finished = [
         corpus.improve(fit, effort.tolerance, effort.most_steps - fit.steps) for _, fit in leaders
     ]
-    return largest_first(corpus, max(finished, key=corpus.objective))
+    return largest_first(
+        corpus, max(finished, key=corpus.objective) if finished[1:] else finished[0]
+    )
 
 
 def largest_first(corpus: Corpus, fit: Fit) -> Fit:
@@ -256,19 +280,17 @@ def largest_first(corpus: Corpus, fit: Fit) -> Fit:
     return replace(fit, theta=fit.theta[:, order], beta=fit.beta[order])
 
 
-def _start(corpus: Corpus, abundance: Floats, k: int, rng: np.random.Generator) -> Fit:
+def _starts(corpus: Corpus, k: int, number: int, rng: np.random.Generator) -> list[Fit]:
     """Topics halfway between the cohort and samples drawn at random, with some jitter."""
-    counts = corpus.counts
-    samples, clusters = counts.shape
-    beta = np.tile(abundance + 0.01 / clusters, (k, 1))
-    for topic, sample in zip(beta, rng.choice(samples, k, replace=k > samples), strict=True):
-        span = slice(counts.indptr[sample], counts.indptr[sample + 1])
-        own = np.bincount(corpus.columns[span], corpus.values[span], clusters)
-        topic += within_panels(own, corpus.panel)
-    beta *= rng.uniform(0.7, 1.3, beta.shape)
+    (samples, clusters), abundance = corpus.counts.shape, corpus.abundance()
+    drawn, beta = np.empty((number, k), np.intp), np.empty((number, k, clusters))
+    for start in range(number):
+        drawn[start] = rng.choice(samples, k, replace=k > samples)
+        beta[start] = rng.uniform(0.7, 1.3, (k, clusters))
+    beta *= abundance + 0.01 / clusters + corpus.profiles(drawn)
     theta, broad = np.full((samples, k), 1 / k), k - len(corpus.outside)
     for topic, outside in enumerate(corpus.outside, broad):
         own = outside < 0
-        beta[:broad, own] = 1e-9
-        beta[topic] = np.where(own, abundance, outside) + 1e-9
-    return Fit(theta, within_panels(beta, corpus.panel))
+        beta[:, :broad, own] = 1e-9
+        beta[:, topic] = np.where(own, abundance, outside) + 1e-9
+    return [Fit(theta, each) for each in within_panels(beta, corpus.panel)]

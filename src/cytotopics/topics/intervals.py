@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import stats
+from scipy.special import stdtrit
 
 from cytotopics.seeds import rng_for
 from cytotopics.topics.count_matrix import Floats
@@ -80,7 +80,7 @@ def _interval(estimate: Floats, draws: Floats, patients: int) -> Floats:
 
     Besides `STRETCH`, the arms get Student's allowance for a small number of patients.
     """
-    few = stats.t.ppf(0.975, patients - 1) / 1.96 * np.sqrt(patients / (patients - 1))
+    few = stdtrit(patients - 1, 0.975) / 1.96 * np.sqrt(patients / (patients - 1))
     centre = np.sqrt(estimate)
     low, high = centre + STRETCH * few * (np.quantile(draws**0.5, [0.025, 0.975], axis=0) - centre)
     low, high = np.maximum(low, 0) ** 2, np.maximum(high, 0) ** 2

@@ -8,7 +8,7 @@ from cytotopics.topics.count_matrix import Floats
 
 WINDOW = 25  # steps between two looks at how far the fit has moved
 
-_compiled = kernel(fastmath=True, error_model="numpy")
+_compiled = kernel(fastmath=True, error_model="numpy", _nrt=False)
 # Helpers that are compiled apart round differently in the run that compiles them than from cache.
 _helper = njit(inline="always")
 
@@ -137,6 +137,8 @@ def climb(
     outside: Floats,
     now: Floats,
     work: Floats,
+    scratch: Floats,
+    by_panel: Floats,
     hold_beta: bool,
     tolerance: float,
     most_steps: int,
@@ -146,12 +148,12 @@ def climb(
     `now` holds θ transposed and β side by side, (topics, samples + clusters), and is updated in
     place. `prior` is α and η in the same shape, and `lack`, unless it is empty, is the weight of
     the mean θ in each sample's prior. `panel` numbers each cluster's panel, and `outside` is as
-    for `confine`. `work` is four zeroed arrays shaped like `now`. The counts are `dense`,
-    (clusters, samples), plus `values` at `places`; either part may be empty. Returns the steps
-    taken, and whether no weight moved by `tolerance` over the last window.
+    for `confine`. `work` is four zeroed arrays shaped like `now`; `scratch` and `by_panel` have a
+    place for each sample and panel. The counts are `dense`, (clusters, samples), plus `values` at
+    `places`; either part may be empty. Returns the steps taken, and whether no weight moved by
+    `tolerance` over the last window.
     """
     at, slope, step, before = work[0], work[1], work[2], work[3]
-    scratch, by_panel = np.empty(dense.shape[1]), np.empty(panel.max() + 1)
     run = 0
     for taken in range(1, most_steps + 1):
         momentum = run / (run + 3.0)

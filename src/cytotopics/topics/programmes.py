@@ -9,10 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import stats
-from scipy.cluster.hierarchy import fcluster, linkage
-from scipy.linalg import orth
-from scipy.spatial.distance import squareform
+import scipy
 
 from cytotopics.seeds import rng_for
 from cytotopics.topics.count_matrix import CountMatrix, Floats, Indices
@@ -144,13 +141,14 @@ def _departures(
         say = sizes / (1 + 0.25 * expected)  # a usual scatter serves for the mean
         weights *= (theta.T @ (say * counts / expected)) / (theta.T @ say)
     fits = [
-        stats.nbinom.logpmf(counts, 1 / s, 1 / (1 + s * expected)).sum(axis=0) for s in scatters
+        scipy.stats.nbinom.logpmf(counts, 1 / s, 1 / (1 + s * expected)).sum(axis=0)
+        for s in scatters
     ]
     scatter = scatters[np.argmax(fits, axis=0)]
-    law = stats.nbinom(1 / scatter, 1 / (1 + scatter * expected))
+    law = scipy.stats.nbinom(1 / scatter, 1 / (1 + scatter * expected))
     quantiles = law.cdf(counts) - rng.random(counts.shape) * law.pmf(counts)
     ranks = pd.DataFrame(quantiles).where(seen).rank().to_numpy()
-    return expected, np.nan_to_num(stats.norm.ppf(ranks / (seen.sum(axis=0) + 1)))
+    return expected, np.nan_to_num(scipy.stats.norm.ppf(ranks / (seen.sum(axis=0) + 1)))
 
 
 def _remover(theta: Floats, sizes: Floats, panel: Indices) -> Callable[[Floats], Floats]:
@@ -158,7 +156,7 @@ def _remover(theta: Floats, sizes: Floats, panel: Indices) -> Callable[[Floats],
     bases = {}
     for number in np.unique(panel):
         size = sizes[:, [number]]
-        bases[number] = orth((size > 0) * np.hstack([theta, np.log1p(size)]))
+        bases[number] = scipy.linalg.orth((size > 0) * np.hstack([theta, np.log1p(size)]))
 
     def unexplained(scores: Floats) -> Floats:
         for number, basis in bases.items():
@@ -176,12 +174,19 @@ def _groups(scores: Floats) -> list[tuple[Indices, float]]:
     squares = scores**2
     shared = np.maximum(squares.T @ (squares > 1e-20), squares.sum(axis=0)[:, None] / 2) + 1e-12
     correlations = scores.T @ scores / np.sqrt(shared * shared.T)
-    tree = linkage(squareform(np.maximum(1 - correlations, 0), checks=False), "average")
-    labels = fcluster(tree, 1 - TOGETHER_FROM, "distance")
+    apart = np.maximum(1 - correlations[_pairs(len(shared))], 0)
+    if apart.min() > 1 - TOGETHER_FROM:
+        return []
+    tree = scipy.cluster.hierarchy.linkage(apart, "average")
+    labels = scipy.cluster.hierarchy.fcluster(tree, 1 - TOGETHER_FROM, "distance")
     sets = (
         np.flatnonzero(labels == x) for x in np.flatnonzero(np.bincount(labels) >= FEWEST_CLUSTERS)
     )
-    return [(s, float(squareform(correlations[np.ix_(s, s)], checks=False).mean())) for s in sets]
+    return [(s, float(correlations[np.ix_(s, s)][_pairs(len(s))].mean())) for s in sets]
+
+
+def _pairs(size: int) -> np.ndarray:
+    return np.arange(size)[:, None] < np.arange(size)
 
 
 def _strength(group: tuple[Indices, float]) -> float:

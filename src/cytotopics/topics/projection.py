@@ -6,7 +6,8 @@ from typing import Annotated, Self
 import numpy as np
 import pandas as pd
 from pydantic import Field, PositiveFloat, model_validator
-from scipy import sparse, stats
+from scipy import sparse
+from scipy.special import gammaln, ndtri, stdtrit
 
 from cytotopics.frozen import Columns, Float64, Frozen
 from cytotopics.topics.count_matrix import Floats, Indices, count_matrix
@@ -141,7 +142,7 @@ def _counting_noise(expected: Floats) -> Floats:
     """A high value (mean + 2 sd) of Σ (√count − √expected)² / 2 over each row's Poisson counts."""
     grid = np.geomspace(1e-4, 100, 61)
     outcomes = np.arange(200)[:, None]
-    chances = stats.poisson.pmf(outcomes, grid)
+    chances = np.exp(outcomes * np.log(grid) - gammaln(outcomes + 1) - grid)
     terms = (np.sqrt(outcomes) - np.sqrt(grid)) ** 2 / 2
     mean = (chances * terms).sum(axis=0)
     variance = (chances * terms**2).sum(axis=0) - mean**2
@@ -156,8 +157,9 @@ def poor_fit_threshold(held_out: Floats, patients: int) -> float:
     needs some twenty patients; the normal prediction bound covers smaller cohorts.
     """
     level = min((1 - FLAGGED_SHARE) * (patients + 1) / patients, 1)
-    spread = stats.median_abs_deviation(held_out, scale="normal") * np.sqrt(1 + 1 / patients)
-    normal = np.median(held_out) + stats.t.ppf(0.99, patients - 1) * spread
+    spread = np.median(np.abs(held_out - np.median(held_out))) / ndtri(0.75)
+    spread *= np.sqrt(1 + 1 / patients)
+    normal = np.median(held_out) + stdtrit(patients - 1, 0.99) * spread
     return float(max(np.quantile(held_out, level), normal))
 
 

@@ -14,6 +14,7 @@ from cytotopics.topics.em import Fit
 from cytotopics.topics.panels import panel_sums
 
 FLIPS = 199
+BATCH_VALUES = 50_000  # in the flipped tables that are worked on together
 RARE = 1 / 4  # of the average cluster
 NOISY = 2  # times the median cluster's variance
 TWINS = 0.6  # the correlation of two panels' clusters, beyond the topics
@@ -58,12 +59,12 @@ def scatter_p(
         _beyond_tubes(table, known, tubes > 0, panel) if panel.any() else _beyond(table, known)
     )
     observed, twins = _leading_share(residual), _twins(residual, depths > 0, panel)
-    as_large = 0
-    for _ in range(FLIPS):
-        signs = rng.integers(2, size=(patients.max() + 1, table.shape[1])) * 2.0 - 1
-        as_large += (
-            _leading_share(unexplained(residual * signs[patients][:, twins])) >= observed - 1e-9
-        )
+    as_large, at_once = 0, max(BATCH_VALUES // table.size, 1)
+    for done in range(0, FLIPS, at_once):
+        shape = min(at_once, FLIPS - done), patients.max() + 1, table.shape[1]
+        signs = (rng.integers(2, size=shape) * 2.0 - 1)[:, :, twins].take(patients, axis=1)
+        shares = _leading_share(unexplained(residual * signs))
+        as_large += int((shares >= observed - 1e-9).sum())
     return (as_large + 1) / (FLIPS + 1)
 
 
@@ -114,8 +115,8 @@ def _beyond_tubes(
 
     def unexplained(other: Floats) -> Floats:
         for number, basis in enumerate(by_panel):
-            other[:, panel == number] -= basis @ (basis.T @ other[:, panel == number])
-        return other - (by_specimen @ (other[:, None] @ by_specimen).swapaxes(1, 2))[:, :, 0]
+            other[..., panel == number] -= basis @ (basis.T @ other[..., panel == number])
+        return other - (by_specimen @ (other[..., None, :] @ by_specimen).mT)[..., 0]
 
     return unexplained(table - fitted), unexplained
 
@@ -157,6 +158,7 @@ def _even_noise(counts: Floats, variance: Floats) -> Floats:
     return counts * np.sqrt(np.outer(rows, columns))
 
 
-def _leading_share(table: Floats) -> float:
-    gram = table.T @ table if len(table) > table.shape[1] else table @ table.T
-    return float(np.linalg.eigvalsh(gram)[-1] / max(np.trace(gram), 1e-300))
+def _leading_share(tables: Floats) -> Floats:
+    """Of one table, or of each in a stack."""
+    gram = tables.mT @ tables if tables.shape[-2] > tables.shape[-1] else tables @ tables.mT
+    return np.linalg.eigvalsh(gram)[..., -1] / np.maximum(np.linalg.trace(gram), 1e-300)

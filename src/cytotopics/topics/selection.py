@@ -85,7 +85,9 @@ def select(trials: Trials, k: int | str, max_k: int) -> Selection:
     """Weigh a given `k`, or for "auto" choose one with up to `max_k` broad topics."""
     cohort = trials.cohort
     candidates, fitted = _ranges(cohort, k, max_k)
-    fits = dict(zip(fitted, cohort.each("Fitting topics", trials.fit, fitted), strict=True))
+    fits = dict(
+        zip(fitted, cohort.each("Fitting topics", trials.fit, fitted[::-1])[::-1], strict=True)
+    )
     p = cohort.each("Testing against scatter", trials.p, candidates)
     eligible = {candidates[0], *_distinct(pd.Series(p, candidates))}
     refits = {

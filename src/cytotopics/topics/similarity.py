@@ -1,7 +1,7 @@
 """Topics have no identity of their own, so two fits are compared after matching them."""
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from cytotopics.topics.count_matrix import Floats, Indices
 
@@ -24,7 +24,7 @@ def similarity(first: Floats, second: Floats, abundance: Floats) -> Floats:
 def match(first: Floats, second: Floats, abundance: Floats) -> tuple[Indices, Indices, Floats]:
     """Pair topics one to one: rows of `first` in order, their rows of `second`, their cosines."""
     cosines = similarity(first, second, abundance)
-    rows, partners = linear_sum_assignment(cosines, maximize=True)
+    rows, partners = scipy.optimize.linear_sum_assignment(cosines, maximize=True)
     return rows, partners, np.clip(cosines[rows, partners], -1, 1)
 
 

@@ -4,12 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
+from scipy.special import log_softmax
 from sklearn.cluster import KMeans
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import RepeatedStratifiedKFold
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from cytotopics.notices import Notice, notice
 from cytotopics.seeds import rng_for
@@ -87,14 +84,15 @@ def _kmeans(fractions: Floats, k: int, seed: int) -> Indices:
 def _votes(groups: Indices, labels: Indices, rng: np.random.Generator) -> dict[str, float]:
     sizes = np.bincount(labels)
 
-    def accuracies(labels: Indices) -> tuple[float, float]:
-        tally = np.zeros((groups.max() + 1, len(sizes)))
-        np.add.at(tally, (groups, labels), 1)
-        return tally.max(axis=1).sum() / len(labels), (tally / sizes).max(axis=1).sum() / len(sizes)
-
-    shuffled = np.mean([accuracies(rng.permutation(labels)) for _ in range(SHUFFLES)], axis=0)
+    orders = np.array([labels, *(rng.permutation(labels) for _ in range(SHUFFLES))])
+    tally = np.zeros((len(orders), groups.max() + 1, len(sizes)))
+    np.add.at(tally, (np.arange(len(orders))[:, None], groups, orders), 1)
+    plain = tally.max(axis=2).sum(axis=1) / len(labels)
+    balanced = (tally / sizes).max(axis=2).sum(axis=1) / len(sizes)
     names = ("accuracy", "balanced_accuracy", "chance", "balanced_chance")
-    return dict(zip(names, (*accuracies(labels), *shuffled), strict=True))
+    return dict(
+        zip(names, (plain[0], balanced[0], plain[1:].mean(), balanced[1:].mean()), strict=True)
+    )
 
 
 def _auc(features: Floats, labels: Indices, rng: np.random.Generator) -> float:
@@ -105,9 +103,41 @@ def _auc(features: Floats, labels: Indices, rng: np.random.Generator) -> float:
     folds = RepeatedStratifiedKFold(
         n_splits=FOLDS, n_repeats=REPEATS, random_state=int(rng.integers(2**31))
     )
-    model = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
-    scores = []
+    scores, truth = [], labels[:, None] == np.arange(labels.max() + 1)
     for train, test in folds.split(features, labels):
-        chances = model.fit(features[train], labels[train]).predict_proba(features[test])
-        scores.append(roc_auc_score(np.eye(chances.shape[1])[labels[test]], chances))
+        spread = features[train].std(axis=0)
+        scaled = (features - features[train].mean(axis=0)) / np.where(spread > 1e-12, spread, 1)
+        inputs = np.column_stack([np.ones(len(scaled)), scaled])
+        chances = log_softmax(inputs[test] @ _logistic(inputs[train], truth[train]), axis=1)
+        for chance, has in zip(chances.T.round(9), truth[test].T, strict=True):
+            scores.append((np.sign(chance[has, None] - chance[~has]).mean() + 1) / 2)
     return float(np.mean(scores))
+
+
+def _logistic(inputs: Floats, truth: np.ndarray) -> Floats:
+    """The weights, (inputs, levels), of a logistic regression, by Newton's method.
+
+    The ridge is scikit-learn's default: none on the first input, and for two levels, 1 on the
+    difference between their weights.
+    """
+    (rows, size), levels = inputs.shape, truth.shape[1]
+    ridge = np.repeat((np.arange(size) > 0) * (2.0 if levels == 2 else 1.0), levels)
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        logs = log_softmax(inputs @ weights.reshape(size, levels), axis=1)
+        return ridge @ weights**2 / 2 - logs[truth].sum(), np.exp(logs)
+
+    weights, same = np.zeros(size * levels), np.tile(np.eye(levels), (size, size))
+    least, chances = loss(weights)
+    for _ in range(100):
+        slope = (inputs.T @ (chances - truth)).ravel() + ridge * weights
+        both = (inputs[:, :, None] * chances[:, None]).reshape(rows, -1)
+        curve = same * (both.T @ inputs.repeat(levels, axis=1)) - both.T @ both + np.diag(ridge)
+        curve[:levels, :levels] += 1  # the intercepts are fixed only up to their sum
+        step = np.linalg.solve(curve, slope)
+        while (tried := loss(weights - step))[0] > least + 1e-9:
+            step /= 2
+        weights, (least, chances) = weights - step, tried
+        if np.abs(step).max() < 1e-7:
+            break
+    return weights.reshape(size, levels)

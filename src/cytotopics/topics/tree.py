@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import nnls
+import scipy
 
 from cytotopics.topics.count_matrix import Floats
 from cytotopics.topics.em import Corpus, Fit
@@ -46,7 +46,9 @@ def topic_tree(fits: dict[int, Fit], chosen: int, corpus: Corpus) -> pd.DataFram
 def _parentage(coarse: Floats, fine: Floats, abundance: Floats) -> Floats:
     """Each fine topic as a mixture of the coarse ones, (coarse, fine). Columns sum to 1."""
     scale = np.sqrt(abundance)
-    mixtures = np.array([nnls((coarse / scale).T, topic / scale)[0] for topic in fine]).T
+    mixtures = np.array(
+        [scipy.optimize.nnls((coarse / scale).T, topic / scale)[0] for topic in fine]
+    ).T
     return mixtures / mixtures.sum(axis=0)
 
 

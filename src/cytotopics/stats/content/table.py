@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import false_discovery_control
+import scipy
 
 from cytotopics.effects import LEVEL
 from cytotopics.notices import Notice, notice
@@ -83,7 +83,7 @@ def topic_content(
             rows += [{"term": each.label, "rivals": [], "adjusted_for": ""} | row for row in found]
     table = pd.DataFrame(rows, columns=COLUMNS).astype(dict.fromkeys([*NUMBERS, "q"], float))
     tested = table["p"].notna()
-    table.loc[tested, "q"] = false_discovery_control(table.loc[tested, "p"])
+    table.loc[tested, "q"] = scipy.stats.false_discovery_control(table.loc[tested, "p"])
     table["rivals"] = [
         x if q < LEVEL else [] for x, q in zip(table["rivals"], table["q"], strict=True)
     ]

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 from scipy.special import digamma, polygamma, stdtr
 
 from cytotopics.effects import Effect
@@ -48,7 +48,9 @@ def variance_prior(variances: np.ndarray, df: int) -> tuple[float, float]:
     excess = logs.var(ddof=1) - polygamma(1, df / 2)
     if excess <= 1e-9:
         return variances.mean(), np.inf
-    half = brentq(lambda x: polygamma(1, x) - excess, 1e-3, 1e10, xtol=1e-12, maxiter=500)
+    half = scipy.optimize.brentq(
+        lambda x: polygamma(1, x) - excess, 1e-3, 1e10, xtol=1e-12, maxiter=500
+    )
     return np.exp(logs.mean() + digamma(half) - np.log(half)), 2 * half
 
 
