@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -78,6 +80,14 @@ def test_alignment_keeps_cells_in_their_order(blood, plain):
         tube = tube_of(blood(9, dict.fromkeys(COLUMNS, factor)))
         for column, moved in usual.aligned(tube, usual.gains(tube)).signals.items():
             assert (np.diff(moved.heights[tube.values[column].argsort()]) >= 0).all()
+
+
+def test_a_fit_is_the_same_in_other_processes(plain):
+    def elsewhere(*job):
+        return map(*pickle.loads(pickle.dumps(job)))
+
+    here, there = (UsualStaining.fit(list(map(tube_of, plain)), x) for x in (map, elsewhere))
+    assert here.markers and here.model_dump_json() == there.model_dump_json()
 
 
 def test_each_warp_aligns_its_own_tube(blood, plain):

@@ -129,10 +129,11 @@ def _fit(bench: Bench, samples: Samples, columns: list[int]) -> Reference:
     most, first = min(FIT_CELLS // len(samples), TUBE_CELLS), next(iter(samples.values()))
     calls = {name: partial(each.spaced, most) for name, each in samples.items()}
     draws = dict(bench.work.map("drawing cells", calls))
-    tubes = [draws[name] for name in samples]
-    scales = tuple(signal_scales(first.scales(), np.concatenate(tubes)))
+    cells = [draws[name] for name in samples]
+    scales = tuple(signal_scales(first.scales(), np.concatenate(cells)))
     with bench.work.step("finding peaks"):
-        usual = UsualStaining.fit([Tube.of(each, scales, columns) for each in tubes])
+        tubes = [Tube.of(each, scales, columns) for each in cells]
+        usual = UsualStaining.fit(tubes, bench.work.spread)
     return Reference(scales=scales, usual=usual)
 
 

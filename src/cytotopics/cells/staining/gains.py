@@ -5,8 +5,9 @@ Either is what the marker's populations have in common, whatever their sizes.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -31,6 +32,7 @@ CLEAR_OF_CUT = 0.8
 ROUNDS = 5
 OVERGROWN = (4, 0.3)  # times the usual share of positive cells, and their share of the tube
 PART_CELLS = 2000  # of a peak, to compare its parts
+JOB_TUBES = 5  # of a fit, that are worth sending to another process
 NO_GAINS = np.zeros(2)
 
 
@@ -184,10 +186,11 @@ class UsualStaining(Frozen):
         return replace(tube, signals=tube.signals | moved)
 
     @classmethod
-    def fit(cls, tubes: Sequence[Tube]) -> Self:
+    def fit(cls, tubes: Sequence[Tube], spread: Callable[..., Iterable[Doubles]] = map) -> Self:
         """Peaks are found in the tubes' heights, tubes aligned to them, and peaks found again."""
         columns, every = list(tubes[0].signals), range(len(tubes[0].values))
         aligned, gains = list(tubes), np.zeros((len(tubes), len(every), 2))
+        jobs = [tubes[at : at + JOB_TUBES] for at in range(0, len(tubes), JOB_TUBES)]
         seen: dict[int, Peaks] = {}
         for done in range(3):
             for c in columns if done else every:
@@ -198,10 +201,14 @@ class UsualStaining(Frozen):
             found = (_marker(c, peaks, aligned, places, gains[:, c]) for c in columns)
             usual = cls(peaks=tuple(peaks), markers=tuple(filter(None, found)))
             if done < 2:
-                own = np.nan_to_num([usual.gains(each) for each in tubes])
+                own = np.concatenate(list(spread(partial(_gains_of, usual), jobs)))
                 aligned, gains = list(map(usual.aligned, tubes, own)), np.zeros_like(gains)
                 gains[:, [each.column for each in usual.markers]] = own
         return usual
+
+
+def _gains_of(usual: UsualStaining, tubes: Sequence[Tube]) -> Doubles:
+    return np.nan_to_num([usual.gains(each) for each in tubes])
 
 
 def _within_reach(marker: Marker, gains: Doubles) -> Doubles:

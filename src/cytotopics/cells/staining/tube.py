@@ -20,6 +20,10 @@ class Signals:
 
     heights: Doubles
 
+    def __getstate__(self) -> dict[str, Doubles]:
+        """The rest is quicker to compute again than to send."""
+        return {"heights": self.heights}
+
     @cached_property
     def ordered(self) -> Doubles:
         return np.sort(self.heights)
