@@ -229,12 +229,16 @@ def _batches(samples: Samples) -> pd.Series:
     return pd.Series({name: each.batch for name, each in samples.items() if each.batch})
 
 
+def _drawn(sample: Sample, seed: int) -> Cells:
+    return sample.values(sample.drawn(SUMMARY_CELLS, seed, "summary"))
+
+
 def _summarise(sample: Sample, seed: int) -> MarkerQuantiles:
-    return summarise(sample.draw(SUMMARY_CELLS, seed, "summary").to_numpy())
+    return summarise(_drawn(sample, seed))
 
 
 def _summarise_twice(sample: Sample, seed: int, correction: ControlCorrection) -> BeforeAndAfter:
-    cells = sample.draw(SUMMARY_CELLS, seed, "summary").to_numpy()
+    cells = _drawn(sample, seed)
     corrected = correction.apply(sample.batch, sample.channels, cells)
     return BeforeAndAfter(before=summarise(cells), after=summarise(corrected))
 

@@ -129,8 +129,8 @@ def lineages_of(tree: TypeTree | None) -> np.ndarray:
 
 
 def _draw(sample: Sample, most: int) -> tuple[Cells, Indices]:
-    some = sample.keeping(np.arange(0, sample.n_cells, -(-sample.n_cells // most)))
-    return np.concatenate(list(some.chunks())), some.cell_types().astype(np.intp)
+    spaced = slice(0, None, -(-sample.n_cells // most))
+    return sample.values(spaced), sample.cell_types()[spaced].astype(np.intp)
 
 
 def _untransformed(value: float, scale: Transform) -> float:
