@@ -52,11 +52,29 @@ def _unpack_labels(stored: Any) -> NDArray[np.uint16]:
     return np.asarray(stored, dtype=np.uint16)
 
 
+def _pack_singles(values: NDArray[np.float32]) -> dict[str, Any]:
+    return {
+        "shape": values.shape,
+        "bytes": base64.b64encode(values.astype("<f4").tobytes()).decode(),
+    }
+
+
+def _unpack_singles(stored: Any) -> NDArray[np.float32]:
+    if isinstance(stored, dict):
+        stored = np.frombuffer(base64.b64decode(stored["bytes"]), "<f4").reshape(stored["shape"])
+    return np.array(stored, dtype=np.float32)
+
+
 _AS_LISTS = PlainSerializer(lambda array: array.tolist(), when_used="json")
 
 Float32 = Annotated[NDArray[np.float32], _array_of(np.float32), _AS_LISTS]
 Float64 = Annotated[NDArray[np.float64], _array_of(np.float64), _AS_LISTS]
 Int64 = Annotated[NDArray[np.int64], _array_of(np.int64), _AS_LISTS]
+Packed32 = Annotated[  # for a job's many numbers, which are slow to print and to parse
+    NDArray[np.float32],
+    PlainValidator(_unpack_singles),
+    PlainSerializer(_pack_singles, when_used="json"),
+]
 Mask = Annotated[
     NDArray[np.bool_], PlainValidator(_unpack), PlainSerializer(_pack, when_used="json")
 ]

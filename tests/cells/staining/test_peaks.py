@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 from pytest import approx
 
 from cytotopics.cells.staining.peaks import FOCUS, find_peaks, measure_levels
@@ -24,12 +25,23 @@ def test_top_peaks_are_those_of_each_marker_by_itself(blood, rng):
     raw["CD69"] = rng.normal(0, 50, 2000) + (rng.random(2000) < 0.3) * 10 ** rng.uniform(1, 5, 2000)
     cells = transformed(raw)
     cells[::9, 0] = np.nan
-    tails = _measure(SimpleNamespace(spaced=lambda most: cells, scales=lambda: TRANSFORMS))
+    tails = _measure(SimpleNamespace(spaced=lambda most: cells, scales=lambda: TRANSFORMS), 2000)
     scales = signal_scales(TRANSFORMS, cells)
     for values, scale, top in zip(cells.T, scales, tails.peaks, strict=True):
         heights = scale.height(values)
         cut = find_peaks([heights], join_positives=False).cuts[-1]
         assert top == approx(np.median(values[heights > cut]))
+
+
+def test_a_study_without_batches_is_summarised_as_its_stains_are_checked(blood, study_of):
+    results = study_of([blood(0), blood(1, more={"B": 5})], until="preprocess")
+    assert "summaries" not in results.run["stages"]["preprocess"]["files"]
+    densities = pd.read_parquet(results.folder / "details" / "marker_densities.parquet")
+    densities = densities.set_index(["sample", "marker"])
+    for sample in ("s0", "s1"):
+        row, values = densities.loc[sample, "CD19"], results.events(sample)["CD19"]
+        counts = np.histogram(values, len(row["shares"]), (row["low"], row["high"]))[0]
+        assert np.cumsum(row["shares"]) == approx(np.cumsum(counts) / len(values), abs=0.01)
 
 
 def test_cells_are_placed_alike_with_heights_and_without(blood):

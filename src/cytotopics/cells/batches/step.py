@@ -1,6 +1,7 @@
 """The step that measures how batches differ and, if the study asks, aligns them."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -26,6 +27,7 @@ from cytotopics.cells.batches.correction import (
 from cytotopics.cells.batches.peaks import LEVELS
 from cytotopics.cells.intake import Intake
 from cytotopics.cells.sample import Sample, Samples
+from cytotopics.cells.staining.step import CheckStains
 from cytotopics.cells.step import Bench, Step, this_run
 from cytotopics.errors import InputError
 from cytotopics.frozen import Frozen
@@ -179,6 +181,10 @@ class AlignBatches(Step):
             )
             after = {name: each.after.quantiles for name, each in both.items()}
             return {name: each.before for name, each in both.items()}, after
+        if not self.correction and _batches(samples).nunique() < 2:  # they are only to be drawn
+            check = CheckStains(markers=self.markers)
+            tails = check.tails(samples, replace(bench, step=check))
+            return {name: each.summary for name, each in tails.items()}, {}
         before = self._summaries(samples, bench)
         corrected = before.items() if self.correction else ()
         return before, {n: self.adjust(samples[n], each.quantiles.T).T for n, each in corrected}

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cytotopics.cells.arrays import Singles
+from cytotopics.cells.batches.correction import MarkerQuantiles, summarise
 from cytotopics.cells.curves import quantile
 from cytotopics.cells.intake import Intake
 from cytotopics.cells.sample import Sample, Samples
@@ -14,7 +15,7 @@ from cytotopics.cells.staining.lineage_markers import is_lineage_marker
 from cytotopics.cells.staining.peaks import EDGES, bin_shares, find_cuts
 from cytotopics.cells.staining.signal import SignalScale, signal_scales
 from cytotopics.cells.step import Bench, Step, this_run
-from cytotopics.frozen import Float32, Frozen
+from cytotopics.frozen import Frozen, Packed32
 from cytotopics.notices import notice
 from cytotopics.store.stored import Stored
 from cytotopics.wording.words import counted, series
@@ -34,12 +35,14 @@ MOSTLY = 2 / 3
 class Tails(Frozen):
     """By marker, the value that each of the shares `ABOVE` of a tube's cells reach.
 
-    `peaks` are the middles of each marker's top peak, and -inf where it has only one.
+    `peaks` are the middles of each marker's top peak, and -inf where it has only one. The
+    `summary` of the same cells spares a study without batches another reading of its files.
     """
 
     cells: int
-    values: Float32
-    peaks: Float32
+    values: Packed32
+    peaks: Packed32
+    summary: MarkerQuantiles
 
     def share_above(self, row: int, cut: float) -> float:
         return float(np.interp(cut, self.values[row], ABOVE, right=0))
@@ -96,7 +99,7 @@ class CheckStains(Step):
     def fit(self, samples: Samples, bench: Bench) -> Self:
         if not self.markers:
             return self
-        tubes, first = list(self._tails(samples, bench).values()), next(iter(samples.values()))
+        tubes, first = list(self.tails(samples, bench).values()), next(iter(samples.values()))
         cells = np.concatenate([each.values.T for each in tubes])
         scales = signal_scales(first.on(self.markers).scales(), cells)
         stains = {c: Stain.fit(tubes, row, scales[row]) for row, c in enumerate(self.markers)}
@@ -105,7 +108,7 @@ class CheckStains(Step):
     def apply(self, samples: Samples, bench: Bench) -> Samples:
         dead = {
             name: [c for i, c in enumerate(self.markers) if self.stains[c].is_dead(tails, i)]
-            for name, tails in (self._tails(samples, bench).items() if self.markers else ())
+            for name, tails in (self.tails(samples, bench).items() if self.markers else ())
         }
         unstained = [name for name, channels in dead.items() if self._is_blank(channels, bench)]
         if unstained:
@@ -125,9 +128,9 @@ class CheckStains(Step):
         fewest = max(MOSTLY * len(usual), 2 if lineage else 3)
         return sum(c in dead for c in usual) >= fewest and 2 * sum(lineage) >= len(lineage)
 
-    def _tails(self, samples: Samples, bench: Bench) -> Mapping[str, Tails]:
+    def tails(self, samples: Samples, bench: Bench) -> Mapping[str, Tails]:
         samples = {name: each.on(self.markers) for name, each in samples.items()}
-        return dict(bench.each("checking stains", Tails, _measure, samples))
+        return dict(bench.each("checking stains", Tails, _measure, samples, TUBE_CELLS))
 
     def describe(self, results: Stored) -> Iterator[str]:
         if unstained := int((results.table("samples")["reason"] == UNSTAINED).sum()):
@@ -137,8 +140,9 @@ class CheckStains(Step):
             yield f"{markers} had no signal in a whole batch, and played no part in clustering."
 
 
-def _measure(sample: Sample) -> Tails:
-    cells = sample.spaced(TUBE_CELLS).T.copy()
+def _measure(sample: Sample, most: int) -> Tails:
+    cells = sample.spaced(most).T.copy()
+    summary = summarise(cells.T)
     cells.sort()
     values = cells[:, np.rint((1 - ABOVE) * (cells.shape[1] - 1)).astype(int)]
     scales = signal_scales(sample.scales(), values.T)
@@ -146,7 +150,7 @@ def _measure(sample: Sample) -> Tails:
     edges[:, 0] = -np.inf  # no height is lower than the first
     shares = np.array(list(map(bin_shares, cells, edges)))
     peaks = list(map(_top_peak, cells, scales, find_cuts(shares, cells.shape[1])))
-    return Tails(cells=cells.shape[1], values=values, peaks=np.array(peaks))
+    return Tails(cells=cells.shape[1], values=values, peaks=np.array(peaks), summary=summary)
 
 
 def _top_peak(ordered: Singles, scale: SignalScale, cuts: list[float]) -> float:
