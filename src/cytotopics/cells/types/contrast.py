@@ -1,11 +1,14 @@
 """Where a marker's negative and positive cells lie, in heights (see `SignalScale`)."""
 
+from collections.abc import Sequence
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 
 from cytotopics.cells.arrays import Cells, Doubles
 from cytotopics.cells.cleanup.peaks import Peak, peaks_of
+from cytotopics.cells.curves import quantile
 from cytotopics.cells.staining.signal import HEIGHTS, SignalScale
 from cytotopics.cells.transforms.negatives import noise_at_zero
 
@@ -45,18 +48,18 @@ def in_noise(scale: SignalScale, values: Cells) -> SignalScale:
     return SignalScale(values=scale.value(np.arcsinh(noise * np.sinh(HEIGHTS))) + 1e-6 * HEIGHTS)
 
 
-def measure_contrasts(heights: Doubles) -> list[Contrast]:
-    """For each column. Where a gate left no negative cells, other markers show their place.
+def measure_contrasts(heights: Sequence[Doubles]) -> list[Contrast]:
+    """From each marker's sorted heights. There are none if nothing stands out of the noise.
 
-    There are none if nothing stands out of the noise.
+    Where a gate left no negative cells, other markers show their place.
     """
-    peaks = [populations_of(column) for column in heights.T]
+    peaks = [populations_of(column) for column in heights]
     levels, widths = np.transpose([(x.at, x.left + x.right) for each in peaks for x in each])
     if np.ptp(levels) < STANDS_OUT * np.median(widths) / 2:
         return []
     background = np.quantile([each[0].at for each in peaks], 0.3)
     background = float(np.clip(background, 0, HIGHEST_BACKGROUND))
-    return [contrast_of(x, each, background) for x, each in zip(heights.T, peaks, strict=True)]
+    return [contrast_of(x, each, background) for x, each in zip(heights, peaks, strict=True)]
 
 
 def populations_of(values: Doubles) -> list[Peak]:
@@ -64,6 +67,7 @@ def populations_of(values: Doubles) -> list[Peak]:
 
 
 def contrast_of(values: Doubles, peaks: list[Peak], background: float) -> Contrast:
+    """Of sorted `values`."""
     dark = [peak for peak in peaks if peak.at < background + NEAR] or peaks[:1]
     main = max(dark, key=lambda peak: peak.share)
     negative = main.at
@@ -71,11 +75,13 @@ def contrast_of(values: Doubles, peaks: list[Peak], background: float) -> Contra
     if not (seen := bool(negative <= background + (MOST_RAISED if far else RAISED))):
         negative, edge = background, background + 1
     else:  # noise is even about the mode as a signal
-        below = np.sinh(negative) - np.sinh(values[values <= negative])
-        noise = np.median(below) / 0.674 if len(below) else 0
+        below = values[: values.searchsorted(negative, "right")]
+        middle = np.sinh(below[(len(below) - 1) // 2 : len(below) // 2 + 1])
+        noise = (np.sinh(negative) - middle.mean()) / 0.674 if len(below) else 0
         edge = float(np.arcsinh(np.sinh(negative) + 3 * noise))
         if negative > LOGARITHMIC:
             edge = max(edge, negative + 2.5 * min(main.left, main.right))
-    top = np.quantile(values, 1 - BRIGHTEST, method="higher")
-    positive = np.median(values[values >= min((max(negative, edge - 1) + top) / 2, top)])
+    top = values[ceil((len(values) - 1) * (1 - BRIGHTEST))]
+    first = values.searchsorted(min((max(negative, edge - 1) + top) / 2, top))
+    positive = quantile(values[first:], 0.5)
     return Contrast(negative, edge, float(max(positive, peaks[-1].at)), seen)

@@ -1,10 +1,12 @@
-"""Where a marker is cut within one type, to part its subsets."""
+"""Where a marker is cut within one type, to part its subsets. Heights come sorted."""
 
 from itertools import pairwise
 
 import numpy as np
 
 from cytotopics.cells.arrays import Doubles
+from cytotopics.cells.cleanup.peaks import Peak
+from cytotopics.cells.curves import quantile
 from cytotopics.cells.types.contrast import NEAR, Contrast, contrast_of, populations_of
 
 FEWEST_CELLS = 50
@@ -21,7 +23,10 @@ def contrast_within(values: Doubles, wider: Contrast) -> Contrast:
     """That of one type's cells. They may have a background of their own, or no negative cells."""
     if len(values) < FEWEST_CELLS:
         return wider
-    peaks = populations_of(values)
+    return _within(values, populations_of(values), wider)
+
+
+def _within(values: Doubles, peaks: list[Peak], wider: Contrast) -> Contrast:
     has_negatives = peaks[0].at < wider.negative + min(NEAR, _span(wider) / 2)
     return contrast_of(values, peaks, wider.negative) if has_negatives else wider
 
@@ -34,7 +39,8 @@ def positive_cut(values: Doubles, broad: Contrast) -> float | None:
     """
     if len(values) < FEWEST_CELLS:
         return _expected(broad) if broad.has_negatives else None
-    peaks, contrast = populations_of(values), contrast_within(values, broad)
+    peaks = populations_of(values)
+    contrast = _within(values, peaks, broad)
     contrast = contrast if contrast.has_positives else contrast._replace(positive=broad.positive)
     expected, surely = _expected(contrast), contrast.negative + SURELY_POSITIVE * _span(contrast)
     valleys = [b.start for a, b in pairwise(peaks) if a.at < surely and b.at > expected]
@@ -49,10 +55,11 @@ def bright_cut(values: Doubles, broad: Contrast) -> float | None:
     """
     top, valleys = broad.positive, []
     if len(values) >= FEWEST_CELLS:
-        peaks, (low, high) = populations_of(values), np.quantile(values, [BRIGHTEST, 1 - BRIGHTEST])
+        peaks = populations_of(values)
+        low, high = quantile(values, BRIGHTEST), quantile(values, 1 - BRIGHTEST)
         if len(peaks) == 1 and high - low < 2 * BRIGHT_WITHIN and high > _expected(broad):
             return None
-        top = max(peaks[-1].at, float(high) - 0.3)
+        top = max(peaks[-1].at, high - 0.3)
         valleys = [x.start for x in peaks[1:] if abs(x.start - top + BRIGHT_WITHIN) < 0.8]
     return float(max(max(valleys, default=top - BRIGHT_WITHIN), _expected(broad)))
 
@@ -67,6 +74,6 @@ def _expected(contrast: Contrast) -> float:
 
 
 def _halves(values: Doubles, cut: float) -> bool:
-    low, high = np.quantile(values, [0.1, 0.9])
+    low, high = quantile(values, 0.1), quantile(values, 0.9)
     is_narrow = len(values) >= ENOUGH_FOR_VALLEY and high - low < CONTINUUM
     return bool(is_narrow and 0.2 < np.mean(values < cut) < 0.8)

@@ -11,6 +11,7 @@ from cytotopics.cells.clustering.centres import kmeans, nearest, subsample
 from cytotopics.cells.clustering.labeller import Labeller
 from cytotopics.cells.clustering.sketch import draw_sketch
 from cytotopics.cells.clustering.training import train_network
+from cytotopics.cells.curves import quantiles
 from cytotopics.cells.staining.signal import SignalScale
 from cytotopics.cells.types import broad_types
 from cytotopics.cells.types.broad_types import Groups
@@ -44,28 +45,30 @@ def fit_typer(
         return None
     rng = rng_for(seed, "types")
     cells = with_log_scatter(subsample(pool, POOL_CELLS, rng), columns.has_scatter)
-    scales = list(map(in_noise, scales, cells.T))
-    heights = np.array([scale.height(x) for scale, x in zip(scales, cells.T, strict=False)]).T
+    ordered = [np.sort(cells[:, at]) for at in range(len(scales))]
+    scales = list(map(in_noise, scales, ordered))
     scatter = cells[:, -1].astype(float) if columns.has_scatter else np.zeros(len(cells))
-    if not (contrasts := measure_contrasts(heights)):
+    if not (contrasts := measure_contrasts(list(map(SignalScale.height, scales, ordered)))):
         return None
 
     narrow = columns.taking(broad)
-    each_cell = Groups(heights[:, broad], scatter, [contrasts[at] for at in broad])
+    heights = np.array([scales[at].height(cells[:, at]) for at in broad]).T
+    each_cell = Groups(heights, scatter, [contrasts[at] for at in broad])
     homes = _group(each_cell, rng)
+    members = np.bincount(homes)
     medians = pd.DataFrame(np.c_[each_cell.heights, scatter]).groupby(homes).median().to_numpy()
     groups = replace(each_cell, heights=medians[:, :-1], scatter=medians[:, -1])
-    if false := broad_types.false_positives(groups, looks, narrow, np.bincount(homes)):
+    if false := broad_types.false_positives(groups, looks, narrow, members):
         others = columns.without([broad[at] for at in false])
         typer = fit_typer(pool, others, scales, table, seed)
         ignored = tuple(narrow.labels[at] for at in false)
         return typer and typer.model_copy(update={"ignored": typer.ignored + ignored})
     if columns.has_scatter:
         groups = broad_types.with_landmarks(groups, looks, narrow, homes, scatter)
-    groups = broad_types.with_backgrounds(groups, looks, narrow, np.bincount(homes))
+    groups = broad_types.with_backgrounds(groups, looks, narrow, members)
     names = np.array([*(look.name for look in looks), UNASSIGNED])
-    found = pd.Series(names[broad_types.best_looks(groups, looks, narrow)][homes])
-    sizes = found.value_counts()
+    found = names[broad_types.best_looks(groups, looks, narrow)]
+    sizes = pd.Series(members).groupby(found).sum()
     known = {look.name for look in looks if not broad_types.is_inferred(look, narrow)}
     least = max(FEWEST_OF_TYPE, RAREST_INFERRED * len(cells))
     present = [
@@ -81,7 +84,7 @@ def fit_typer(
     read = [*broad, *([len(columns.labels)] if groups.lymphocytes is not None else [])]
     classifier, broad_codes = _learn(
         cells[:, read],
-        order.get_indexer(found).clip(0),
+        order.get_indexer(found).clip(0)[homes],
         np.array([*values, imagined.scatter][: len(read)], np.float32).T,
         order.get_indexer(names[broad_types.best_looks(imagined, looks, narrow)]).clip(0),
         rng,
@@ -90,11 +93,11 @@ def fit_typer(
 
     types = [*NO_TYPES.types]
     for name in present:
-        own = np.bincount(homes[found == name], minlength=len(medians))
+        own = members * (found == name)
         types.append(_broad_type([x for x in looks if x.name == name], narrow, groups, own, table))
     if sizes[present].max() >= GATED * len(cells):  # that is why some markers have no negatives
         contrasts = [each._replace(has_negatives=True) for each in contrasts]
-    divider = Divider(table, columns, cells, heights, scales, groups.lymphocytes, codes, types)
+    divider = Divider(table, columns, cells, scales, groups.lymphocytes, codes, types)
     for code in range(1, len(types)):
         divider.divide_broad(code, contrasts)
     return Typer(
@@ -133,7 +136,7 @@ def _columns_of(look: Look, columns: Columns) -> set[int]:
 def _group(cells: Groups, rng: np.random.Generator) -> Indices:
     """Each cell's group. Noise among negative cells counts for nothing, and rare cells for more."""
     strengths = [cells.strength(at).clip(0.1, 1.2) for at in range(len(cells.contrasts))]
-    scatter = cells.scatter.clip(*np.quantile(cells.scatter, [0.002, 1])) / 2
+    scatter = cells.scatter.clip(*quantiles(cells.scatter, 0.002, 1)) / 2
     places = np.array([*strengths, scatter], np.float32).T.copy()
     sketch = draw_sketch(places, SKETCH_CELLS, rng, 1)[0]
     centres = kmeans(sketch, min(MOST_GROUPS, 1 + len(places) // CELLS_IN_GROUP), 15, rng)

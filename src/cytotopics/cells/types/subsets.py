@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from cytotopics.cells.arrays import Cells, Doubles
+from cytotopics.cells.arrays import Cells, Doubles, Indices
 from cytotopics.cells.staining.signal import SignalScale
 from cytotopics.cells.types.broad_types import SCATTERS
 from cytotopics.cells.types.columns import Columns
@@ -33,7 +33,6 @@ class Divider:
     table: TypeTable
     columns: Columns
     cells: Cells
-    heights: Doubles
     scales: Sequence[SignalScale]
     lymphocytes: float | None
     codes: NDArray[np.uint8]
@@ -42,19 +41,19 @@ class Divider:
 
     def divide_broad(self, code: int, cohort: Sequence[Contrast]) -> None:
         """By the markers that some of its cells are positive for. Another may be a failed stain."""
-        name, heights = self.types[code].name, self.heights[self.codes == code]
+        name, inside = self.types[code].name, np.flatnonzero(self.codes == code)
         markers = markers_within(name, self.table, self.columns)
         wanted = {
             markers[m] for m in _named_below(self.table, name) & set(markers) - {SIDE_SCATTER}
         }
-        contrasts = {at: contrast_within(heights[:, at], cohort[at]) for at in wanted}
+        contrasts = {at: contrast_within(self._heights(inside, at), cohort[at]) for at in wanted}
         alive = {m: at for m, at in markers.items() if at in wanted and contrasts[at].has_positives}
         if self.lymphocytes is not None:
             alive[SIDE_SCATTER] = markers[SIDE_SCATTER]
         self._divide(code, alive, contrasts)
 
     def _divide(self, code: int, markers: dict[str, int], contrasts: dict[int, Contrast]) -> None:
-        inside, made = self.codes == code, list[Division]()
+        inside, made = np.flatnonzero(self.codes == code), list[Division]()
 
         @cache
         def bound(sign: Sign) -> Bound | None:
@@ -66,7 +65,7 @@ class Divider:
             if sign.level == "±":
                 return Bound(column=column)
             place = bright_cut if sign.level in ("hi", "lo") else positive_cut
-            if (height := place(self.heights[inside, column], contrasts[column])) is None:
+            if (height := place(self._heights(inside, column), contrasts[column])) is None:
                 return None
             side = "low" if sign.level in ("+", "hi") else "high"
             return Bound(column=column, **{side: float(self.scales[column].value(height))})
@@ -87,6 +86,9 @@ class Divider:
         self.divisions += made
         for into in dict.fromkeys(each.into for each in made):
             self._divide(into, markers, contrasts)
+
+    def _heights(self, rows: Indices, column: int) -> Doubles:
+        return self.scales[column].height(np.sort(self.cells[:, column][rows]))
 
     def _add(self, subset: Subset, signs: list[Sign], inferred: bool) -> None:
         by_name = {each.name: each for each in self.types}

@@ -1,5 +1,7 @@
 """The frozen rule that gives every cell its type."""
 
+from itertools import groupby
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,7 +9,6 @@ from cytotopics.cells.arrays import Cells
 from cytotopics.cells.cleanup.peaks import lowest_peak
 from cytotopics.cells.clustering.labeller import Labeller
 from cytotopics.cells.types.tree import TypeTree
-from cytotopics.compiled import kernel
 from cytotopics.frozen import Frozen
 
 LYMPHOCYTES = ("T", "B", "NK")
@@ -81,25 +82,13 @@ def with_log_scatter(cells: Cells, has_scatter: bool, gain: float = 1.0) -> Cell
 
 def divide(cells: Cells, codes: NDArray[np.uint8], divisions: tuple[Division, ...]) -> None:
     """Refine `codes` in place. Those of one parent stand together, after that parent's own."""
-    rows = [
-        (each.among, each.into if at == len(each.bounds) - 1 else -1, *dict(bound).values())
-        for each in divisions
-        for at, bound in enumerate(each.bounds)
-    ]
-    if rows:
-        whole, limits = np.array(rows)[:, :3].astype(np.int64), np.array(rows, np.float32)[:, 3:]
-        _divide(cells, codes, whole, limits.copy())
-
-
-@kernel()
-def _divide(cells: Cells, codes: NDArray[np.uint8], rows: NDArray[np.int64], limits: Cells) -> None:
-    """A row is a bound's parent, its column and, if it is a division's last, the new code."""
-    for cell in range(len(cells)):
-        code, fits = np.int64(codes[cell]), True
-        for row in range(len(rows)):
-            if rows[row, 0] == code:
-                value = cells[cell, rows[row, 2]]
-                fits = fits and limits[row, 0] <= value < limits[row, 1]
-                if rows[row, 1] >= 0:
-                    code, fits = rows[row, 1] if fits else code, True
-        codes[cell] = code
+    for among, run in groupby(divisions, lambda each: each.among):
+        rows, rivals = np.flatnonzero(codes == among), list(run)
+        values = {at: cells[:, at][rows] for at in {x.column for d in rivals for x in d.bounds}}
+        own = codes[rows]
+        for each in reversed(rivals):  # the first that fits has the last word
+            fits = np.ones(len(rows), bool)
+            for bound in each.bounds:
+                fits &= (values[bound.column] >= bound.low) & (values[bound.column] < bound.high)
+            own += fits * (each.into - own)
+        codes[rows] = own
