@@ -61,7 +61,7 @@ def map_stage(plan: Plan, so_far: Stored, seed: int) -> Stage:
             out.detail("embedding_types", pd.DataFrame(tree.labels(types)).astype(str)[shown])
 
     cells = [each.on(markers) for each in samples.values()]
-    return Stage("embedding", (samples, cells, markers, labeller, ids, seed), build, "report", 2)
+    return Stage("embedding", (samples, cells, markers, labeller, ids, seed), build, "report", 3)
 
 
 def _read(so_far: Stored) -> list[str]:

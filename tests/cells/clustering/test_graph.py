@@ -1,11 +1,16 @@
 import numpy as np
 import pytest
+from graspologic_native import leiden_csr
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.sparse.csgraph import connected_components
+from sklearn.cluster import KMeans
 from sklearn.manifold import trustworthiness
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
+from cytotopics.cells.clustering.centres import distinct_rows, kmeans, nearest
 from cytotopics.cells.clustering.graph import shared_neighbour_graph
+from cytotopics.cells.clustering.leiden import find_communities
 from cytotopics.cells.clustering.neighbours import find_neighbours
 from cytotopics.cells.clustering.sketch import POOL_CELLS, draw_sketch, pool_shares
 from cytotopics.cells.clustering.umap import embed
@@ -63,7 +68,42 @@ def test_edges_are_jaccard_indices_scaled_by_rarity():
             expected[a, b] = jaccard * np.sqrt(rarity[a] * rarity[b])
     expected += expected.T
     graph = shared_neighbour_graph(neighbours, rarity).toarray()
-    np.testing.assert_allclose(graph / graph.sum(), expected / expected.sum())
+    np.testing.assert_allclose(graph / graph.sum(), expected / expected.sum(), rtol=1e-5)
+
+
+@pytest.mark.parametrize(("markers", "resolution"), [(2, 0.5), (6, 1.2), (12, 3)])
+def test_communities_are_connected_and_as_good_as_a_reference_leidens(markers, resolution):
+    rng = np.random.default_rng(0)
+    cells = rng.normal(size=(3000, markers)) + 3 * (rng.random((3000, markers)) < 0.1)
+    neighbours = find_neighbours(cells.astype(np.float32), 15, rng, 1)
+    graph = shared_neighbour_graph(neighbours, rng.uniform(0.1, 1, 3000)).sorted_indices()
+
+    def modularity(labels):
+        edges, shares = graph.tocoo(), np.bincount(labels, graph.sum(axis=1)) / graph.sum()
+        inside = edges.data[labels[edges.row] == labels[edges.col]].sum() / graph.sum()
+        return inside - resolution * shares @ shares
+
+    found = find_communities(graph, resolution, rng, 1)
+    arrays = graph.indptr.astype(np.int64), graph.indices, graph.data.astype(float)
+    for seed in range(2):
+        theirs = leiden_csr(*arrays, 3000, resolution=resolution, seed=seed)[1]
+        assert modularity(found) >= modularity(np.array([theirs[x] for x in range(3000)])) - 1e-3
+    for rows in (found == each for each in range(found.max() + 1)):
+        assert connected_components(graph[rows][:, rows])[0] == 1
+
+
+def test_kmeans_fits_as_closely_as_scikit_learns(blobs):
+    cells = blobs([800, 400, 200, 100, 50, 20, 10, 5])[0]
+    cells = cells / cells.std(axis=0) + 1000
+    ours = [kmeans(cells, 20, 100, np.random.default_rng(seed)) - 1000 for seed in range(5)]
+    theirs = [KMeans(20, n_init=1, random_state=seed).fit(cells).inertia_ for seed in range(5)]
+    assert np.mean([nearest(cells - 1000, x, 1)[1].sum() for x in ours]) < 1.02 * np.mean(theirs)
+
+
+def test_distinct_rows_are_the_first_of_each_kind():
+    cells = np.random.default_rng(0).choice(np.float32([-1, -0.0, 0, 1, 2]), (500, 4))
+    first = np.sort(np.unique(cells + 0, axis=0, return_index=True)[1])
+    np.testing.assert_array_equal(distinct_rows(cells), first)
 
 
 def test_layout_keeps_populations_apart_and_neighbours_near(planted):

@@ -25,21 +25,24 @@ NOISE_WIDTHS = 2.5  # times the median distance below zero, which is about 1.5 s
 
 @dataclass(frozen=True)
 class Levels:
-    """The pool's `heights`: the arcsinh of signal over noise, so one more is e times as bright.
+    """Heights are the arcsinh of signal over noise, so one more is e times as bright.
 
+    A marker's `table` has the heights at its `nodes`, for the values of the pool's `cells`.
     By marker, `floor` is the height up to which it is negative, `spread` its standard deviation
     within clusters, and `unit` the least difference that means something. That is an e-fold for a
     stain. Scatter or a DNA dye has only its brightness to tell, so its unit is its spread.
     """
 
-    heights: Cells
+    cells: Cells
+    nodes: Doubles
+    table: Doubles
     floor: Doubles
     spread: Doubles
     unit: Doubles
 
     @classmethod
     def measure(cls, pool: Pool, clusters: Sequence[Indices]) -> Self:
-        some = _spaced(pool.cells, SCALE_CELLS)
+        some = np.asfortranarray(_spaced(pool.cells, SCALE_CELLS))
         scales = signal_scales(pool.transforms, some)
         drawn = np.array([scale.height(x) for scale, x in zip(scales, some.T, strict=True)])
         stains = np.array(list(map(_is_stain, pool.markers, drawn)))
@@ -47,20 +50,33 @@ class Levels:
         zeros = np.zeros(len(scales))
         if (guessed & stains).any():
             zeros[guessed] = np.quantile(drawn[guessed & stains], UNSTAINED_QUANTILE, axis=1).min()
-        heights = np.empty_like(pool.cells)
+        nodes = np.array([scale.values for scale in scales])
+        table = np.empty_like(nodes)
         for column, (scale, zero) in enumerate(zip(scales, zeros, strict=True)):
             is_log = isinstance(pool.transforms[column], Log)
             noise = FIRST_DECADE if is_log else _noise(np.sinh(drawn[column] - zero))
-            table = np.arcsinh(np.sinh(scale.height(scale.values) - zero) / noise)
-            heights[:, column] = np.interp(pool.cells[:, column], scale.values, table)
-        scatter = [len(rows) * heights[_spaced(rows)].var(axis=0) for rows in clusters if len(rows)]
-        least = _spaced(heights).std(axis=0) / 20 + 1e-6  # for markers constant within clusters
-        spread = np.maximum(np.sqrt(np.sum(scatter, axis=0) / len(heights)), least)
+            table[column] = np.arcsinh(np.sinh(scale.height(scale.values) - zero) / noise)
+
+        def variance(cells: Cells) -> Doubles:
+            return _heights(cells, nodes, table).var(axis=0)
+
+        scatter = [
+            len(rows) * variance(pool.cells[_spaced(rows)]) for rows in clusters if len(rows)
+        ]
+        least = np.sqrt(variance(_spaced(pool.cells))) / 20 + 1e-6  # if constant within clusters
+        spread = np.maximum(np.sqrt(np.sum(scatter, axis=0) / len(pool.cells)), least)
         floor = np.where(guessed & ~stains, -np.inf, NEGATIVE_UP_TO)
-        return cls(heights, floor, spread, np.where(stains, 1, spread))
+        return cls(pool.cells, nodes, table, floor, spread, np.where(stains, 1, spread))
+
+    def heights(self, rows: Indices, markers: Flags) -> Cells:
+        cells = self.cells.take(rows, axis=0)[:, markers]
+        return _heights(cells, self.nodes[markers], self.table[markers])
 
     def medians(self, rows: Indices) -> Doubles:
-        return np.median(self.heights[_spaced(rows)], axis=0).astype(float)
+        """Heights rise with values, so only the middle two cells need theirs."""
+        ranked = np.sort(self.cells[_spaced(rows)].T.copy())
+        middle = ranked[:, [(ranked.shape[1] - 1) // 2, ranked.shape[1] // 2]]
+        return _heights(middle.T, self.nodes, self.table).mean(axis=0, dtype=float)
 
     def gaps(self, medians: Doubles, others: Doubles) -> Doubles:
         """By how many units `medians` lie above `others`. What is negative in both counts nil."""
@@ -68,6 +84,10 @@ class Levels:
 
     def positive(self, medians: Doubles) -> Flags:
         return medians > self.floor
+
+
+def _heights(cells: Cells, nodes: Doubles, table: Doubles) -> Cells:
+    return np.array(list(map(np.interp, cells.T, nodes, table)), np.float32).T
 
 
 def _spaced(values: np.ndarray, most: int = MEDIAN_CELLS) -> np.ndarray:

@@ -22,9 +22,14 @@ class MarkerWeights:
 
     @classmethod
     def z_score(cls, pool: Cells) -> Self:
-        centre = pool.mean(axis=0, dtype=float)
         blocks = np.array_split(pool, 1 + len(pool) // 2000)
-        spread = np.sqrt(sum(np.square(block - centre).sum(axis=0) for block in blocks) / len(pool))
+        sums, squares = np.zeros((2, pool.shape[1]))
+        for block in blocks:  # from the first cell, so that a constant marker's sums are exact
+            offsets = np.subtract(block, pool[0], dtype=float)
+            sums += np.ones(len(block)) @ offsets
+            squares += np.einsum("ij,ij->j", offsets, offsets)
+        centre = pool[0] + sums / len(pool)
+        spread = np.sqrt((squares / len(pool) - (sums / len(pool)) ** 2).clip(0))
         constant = spread <= 1e-6 * np.abs(centre)
         scale = np.where(constant, 1, spread)
         return cls(centre.astype(np.float32), scale.astype(np.float32), constant)

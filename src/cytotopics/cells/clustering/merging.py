@@ -59,7 +59,9 @@ def merge_alike(pool: Pool, levels: Levels, clusters: Sequence[Indices]) -> Indi
 
 def _are_parted(pool: Pool, levels: Levels, one: _Group, other: _Group) -> bool:
     shown = levels.positive(one.medians) | levels.positive(other.medians)
+    if not shown.any():
+        return False
     rows = np.concatenate([one.rows, other.rows])
     second = np.arange(len(rows)) >= len(one.rows)
-    heights, blur = levels.heights[rows][:, shown], BLUR * levels.spread[shown]
-    return bool(shown.any()) and has_valley(heights, second, pool.samples[rows], blur)
+    blur = BLUR * levels.spread[shown]
+    return has_valley(levels.heights(rows, shown), second, pool.samples[rows], blur)

@@ -60,4 +60,5 @@ class Pool:
 def rows_by_label(labels: Indices, count: int) -> list[Indices]:
     """The rows that have each of the labels from 0 to `count`, less one."""
     ends = np.cumsum(np.bincount(labels, minlength=count))
-    return np.split(np.argsort(labels, kind="stable"), ends[:-1])
+    narrow = labels.astype(np.min_scalar_type(len(ends)))  # which sort by radix
+    return np.split(np.argsort(narrow, kind="stable"), ends[:-1])

@@ -1,16 +1,18 @@
 """From a pool of cells to a labeller, by the graph method, k-means or a self-organising map."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import compress
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import silhouette_score
+from numpy.typing import NDArray
 
 from cytotopics.cells.arrays import Cells, Indices
 from cytotopics.cells.clustering.centres import kmeans, nearest, subsample
-from cytotopics.cells.clustering.graph import find_communities, shared_neighbour_graph
+from cytotopics.cells.clustering.graph import shared_neighbour_graph
 from cytotopics.cells.clustering.labeller import Labeller, Layer, nearest_centre_layer
+from cytotopics.cells.clustering.leiden import find_communities
 from cytotopics.cells.clustering.levels import Levels
 from cytotopics.cells.clustering.marker_weights import MarkerWeights
 from cytotopics.cells.clustering.neighbours import find_neighbours
@@ -61,18 +63,16 @@ def fit_clusters(pool: Pool, settings: ClusterSettings, seed: int, workers: int)
         scaling = scaling.within_groups(cells, rng_for(seed, "scaling"))
     asked = settings.n_clusters or min(2 ** len(pool.markers), MOST_DEFAULT_CLUSTERS)
     if method == "graph":
-        rules = _graph_rules(scaling.apply(cells), settings.neighbors, resolutions, seed, workers)
+        rules = _graph_rules(cells, scaling, settings, seed, workers)
     else:
         rule = _kmeans_rule if method == "kmeans" else _som_rule
         rng = rng_for(seed, method)
         rules = [rule(scaling.apply(subsample(cells, SKETCH_CELLS, rng)), asked, rng, workers)]
-    probe = subsample(cells, 2 * SKETCH_CELLS, rng_for(seed, "probe"))
-    labellers = [_labeller(rule, pool.markers, scaling, probe) for rule in rules]
-    sweep = _sweep(labellers, resolutions, cells, seed) if len(labellers) > 1 else None
+    labelled = [_labeller(rule, pool, scaling, workers) for rule in rules]
+    sweep = _sweep([x for x, _ in labelled], resolutions, cells, seed) if len(rules) > 1 else None
     best = 0 if sweep is None else int(sweep["chosen"].argmax())
-    labeller, found = labellers[best], labellers[best].n_clusters
-    parts = map_threads(labeller.label, np.array_split(cells, workers), workers)
-    labels = np.concatenate(parts, dtype=np.intp)
+    labeller, labels = labelled[best][0], labelled[best][1].astype(np.intp)
+    found = labeller.n_clusters
     levels = Levels.measure(pool, rows_by_label(labels, found))
     if settings.refines:
         labeller, labels = refine(labeller, labels, pool, levels)
@@ -96,11 +96,12 @@ def fit_clusters(pool: Pool, settings: ClusterSettings, seed: int, workers: int)
 
 
 def _graph_rules(
-    cells: Cells, neighbors: int, resolutions: Sequence[float], seed: int, workers: int
+    cells: Cells, scaling: MarkerWeights, settings: ClusterSettings, seed: int, workers: int
 ) -> list[Rule]:
     """One rule for each resolution, the same as if that resolution were given alone."""
-    rng = rng_for(seed, "graph")
-    sketch, rarity = draw_sketch(cells, min(SKETCH_CELLS, MOST_EDGES // neighbors), rng, workers)
+    rng, neighbors, resolutions = rng_for(seed, "graph"), settings.neighbors, settings.resolution
+    size = min(SKETCH_CELLS, MOST_EDGES // neighbors)
+    sketch, rarity = draw_sketch(cells, size, rng, workers, scaling.apply)
     if len(sketch) <= neighbors:
         one_centre = nearest_centre_layer(np.zeros((1, cells.shape[1]), np.float32))
         return [((one_centre,), np.arange(1))] * len(resolutions)
@@ -123,7 +124,7 @@ def _graph_rules(
 
 
 def _kmeans_rule(cells: Cells, n_clusters: int, rng: np.random.Generator, workers: int) -> Rule:
-    starts = [kmeans(cells, n_clusters, 100, stream) for stream in rng.spawn(KMEANS_STARTS)]
+    starts = map_threads(partial(kmeans, cells, n_clusters, 100), rng.spawn(KMEANS_STARTS), workers)
     centres = min(starts, key=lambda start: nearest(cells, start, workers)[1].sum(dtype=float))
     return (_centre_layer(centres, cells, workers),), np.arange(len(centres))
 
@@ -139,30 +140,34 @@ def _centre_layer(centres: Cells, cells: Cells, workers: int) -> Layer:
     return nearest_centre_layer(np.where(lone[:, None], np.round(centres * 2) / 2, centres))
 
 
-def _labeller(rule: Rule, markers: Sequence[str], scaling: MarkerWeights, probe: Cells) -> Labeller:
-    """Freeze a rule, deaf to constant markers and without clusters that win no cell."""
+def _labeller(
+    rule: Rule, pool: Pool, scaling: MarkerWeights, workers: int
+) -> tuple[Labeller, NDArray[np.uint16]]:
+    """A rule, deaf to constant markers and without clusters that win no cell; the pool's labels."""
     layers, clusters = list(rule[0]), rule[1]
     layers[0] = Layer(weights=layers[0].weights * ~scaling.constant[:, None], bias=layers[0].bias)
     whole = Labeller(
-        markers=tuple(markers),
+        markers=tuple(pool.markers),
         centre=scaling.centre,
         scale=scaling.scale,
         layers=tuple(layers),
         output_clusters=clusters,
     )
-    sizes = np.bincount(whole.label(probe), minlength=whole.n_clusters)
+    labels = np.concatenate(map_threads(whole.label, np.array_split(pool.cells, workers), workers))
+    sizes = np.bincount(labels, minlength=whole.n_clusters)
     kept = sizes[clusters] > 0
     layers[-1] = Layer(weights=layers[-1].weights[:, kept], bias=layers[-1].bias[kept])
     rank = np.argsort(np.argsort(-sizes, kind="stable"))
-    return whole.model_copy(
-        update={"layers": tuple(layers), "output_clusters": rank[clusters[kept]]}
-    )
+    pruned = {"layers": tuple(layers), "output_clusters": rank[clusters[kept]]}
+    return whole.model_copy(update=pruned), rank.astype(np.uint16)[labels]
 
 
 def _sweep(
     labellers: list[Labeller], resolutions: Sequence[float], pool: Cells, seed: int
 ) -> pd.DataFrame:
     """Score each resolution by the mean silhouette of the same uniformly drawn cells."""
+    from sklearn.metrics import silhouette_score  # slow to import
+
     cells = subsample(pool, SILHOUETTE_CELLS, rng_for(seed, "silhouette"))
     silhouettes = np.full(len(labellers), np.nan)
     for row, labeller in enumerate(labellers):

@@ -1,11 +1,17 @@
 """Which cells clustering looks at: a pool from all samples, and a sketch that keeps rare cells."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from cytotopics.cells.arrays import Cells, Doubles
-from cytotopics.cells.clustering.centres import distinct_rows, nearest, rough_centres
+from cytotopics.cells.clustering.centres import (
+    ROUGH_CELLS,
+    distinct_rows,
+    nearest,
+    rough_centres,
+    subsample,
+)
 
 POOL_CELLS = 1_000_000
 SMALLEST_GROUP = 30  # fewer cells around one centre are stray events, and count as no rarer
@@ -26,22 +32,28 @@ def pool_shares(cells_per_sample: Mapping[str, int], room: int = POOL_CELLS) -> 
 
 
 def draw_sketch(
-    pool: Cells, size: int, rng: np.random.Generator, workers: int
+    pool: Cells,
+    size: int,
+    rng: np.random.Generator,
+    workers: int,
+    scale: Callable[[Cells], Cells] = np.asarray,
 ) -> tuple[Cells, Doubles]:
-    """At most `size` different cells of the pool, with unusual cells favoured.
+    """At most `size` different cells of the pool, put on the `scale`, with unusual cells favoured.
 
     A cell's chance follows its squared distance from the nearest of a few k-means centres, plus the
     mean of that distance. Copies are dropped because they would be each other's only neighbours.
     Each comes with its rarity: one over the root of how many drawn cells share its centre.
     """
-    home, distances = nearest(pool, rough_centres(pool, rng), workers)
+    centres = rough_centres(scale(subsample(pool, ROUGH_CELLS, rng)), rng)
+    home, distances = nearest(pool, centres, workers, scale)
     drawn = np.arange(len(pool))
     if len(pool) > size:
         weights = distances + (distances.mean(dtype=float) or 1)
-        waits = rng.exponential(size=len(pool)) / weights
+        waits = rng.standard_exponential(len(pool), np.float32) / weights
         drawn = np.sort(np.argpartition(waits, size)[:size])
-    drawn = drawn[distinct_rows(pool[drawn])]
     # With like cells side by side in memory, work on the graph is about a third faster.
-    drawn = drawn[np.argsort(home[drawn], kind="stable")]
-    group_sizes = np.bincount(home[drawn])[home[drawn]]
-    return pool[drawn], np.maximum(group_sizes, SMALLEST_GROUP) ** -0.5
+    drawn = drawn[np.argsort(home[drawn].astype(np.uint8), kind="stable")]
+    sketch = scale(pool.take(drawn, axis=0))
+    different = distinct_rows(sketch)
+    home = home[drawn[different]]
+    return sketch[different], np.maximum(np.bincount(home)[home], SMALLEST_GROUP) ** -0.5

@@ -3,11 +3,9 @@
 import math
 
 import numpy as np
-from scipy import sparse
-from scipy.cluster.hierarchy import cut_tree, linkage
 
 from cytotopics.cells.arrays import Cells, Indices
-from cytotopics.cells.clustering.centres import nearest
+from cytotopics.cells.clustering.centres import nearest, sums_by_label
 
 SMALLEST_SIDE = 10
 NODES_PER_CLUSTER = 4
@@ -18,6 +16,8 @@ def fit_som(
     cells: Cells, n_clusters: int, rng: np.random.Generator, workers: int
 ) -> tuple[Cells, Indices]:
     """The nodes that won cells (nodes, markers), and the metacluster of each, from 0."""
+    from scipy.cluster.hierarchy import cut_tree, linkage  # slow to import
+
     side = max(SMALLEST_SIDE, math.ceil(math.sqrt(NODES_PER_CLUSTER * n_clusters)))
     nodes = _train(cells, side, rng, workers)
     nodes = nodes[np.unique(nearest(cells, nodes, workers)[0])]
@@ -33,10 +33,8 @@ def _train(cells: Cells, side: int, rng: np.random.Generator, workers: int) -> C
     nodes = cells[rng.integers(len(cells), size=len(grid))]
     for radius in np.geomspace(side / 3, 0.2, EPOCHS):
         winners = nearest(cells, nodes, workers)[0]
-        won = sparse.csc_array(
-            (np.ones(len(cells), np.float32), winners, np.arange(len(cells) + 1)),
-            (len(grid), len(cells)),
-        )
+        sums = sums_by_label(cells, winners, len(grid))
+        sizes = np.bincount(winners, minlength=len(grid))
         pull = np.exp(-np.minimum(apart / (2 * radius**2), 100))
-        nodes = (pull @ (won @ cells) / (pull @ won.sum(axis=1))[:, None]).astype(np.float32)
+        nodes = (pull @ sums / (pull @ sizes)[:, None]).astype(np.float32)
     return nodes

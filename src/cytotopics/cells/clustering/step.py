@@ -62,7 +62,7 @@ class Cluster(Step):
 
     name = "clusters"
     stage = "cluster"
-    version = 2
+    version = 3
     channels: tuple[str, ...] = ()
     found: FoundClusters = learnt()
     options: dict[str, Any] = this_run({})

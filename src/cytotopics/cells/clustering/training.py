@@ -8,7 +8,7 @@ from cytotopics.cells.clustering.labeller import Layer
 HIDDEN_UNITS = 128
 BATCH = 512
 EPOCHS = 60
-FEWEST_STEPS, MOST_STEPS = 200, 2000
+FEWEST_STEPS, MOST_STEPS = 200, 1400
 LEARNING_RATE = 0.02
 WEIGHT_DECAY = 0.05
 
@@ -18,47 +18,44 @@ def train_network(cells: Cells, clusters: Indices, rng: np.random.Generator) -> 
 
     A cluster is drawn in proportion to the square root of its size, so small ones are learned too.
     """
-    sizes = np.bincount(clusters)
+    sizes, (n, width) = np.bincount(clusters), cells.shape
     chances = sizes[clusters] ** -0.5
-    steps = min(max(EPOCHS * len(cells) // BATCH, FEWEST_STEPS), MOST_STEPS)
-    batches = rng.choice(len(cells), (steps, BATCH), p=chances / chances.sum())
-    parameters = [
-        rng.normal(0, cells.shape[1] ** -0.5, (cells.shape[1], HIDDEN_UNITS)).astype(np.float32),
-        rng.normal(0, 0.5, HIDDEN_UNITS).astype(np.float32),
-        np.zeros((HIDDEN_UNITS, len(sizes)), np.float32),
-        np.zeros(len(sizes), np.float32),
-    ]
-    means = [np.zeros_like(parameter) for parameter in parameters]
-    squares = [np.zeros_like(parameter) for parameter in parameters]
+    steps = min(max(EPOCHS * n // BATCH, FEWEST_STEPS), MOST_STEPS)
+    times = rng.multinomial(steps * BATCH, chances / chances.sum())
+    batches = rng.permutation(np.repeat(np.arange(n), times)).reshape(steps, BATCH)
+    # Each layer's last row is its bias, which meets an input that is always 1.
+    padded = np.c_[cells, np.ones(n)].astype(np.float32)
+    split = (width + 1) * HIDDEN_UNITS
+    whole = np.zeros((4, split + (HIDDEN_UNITS + 1) * len(sizes)), np.float32)
+    parameters, gradient, mean, square = whole
+    inner, to_inner = whole[:2, :split].reshape(2, width + 1, -1)
+    outer, to_outer = whole[:2, split:].reshape(2, HIDDEN_UNITS + 1, -1)
+    inner[:-1] = rng.normal(0, width**-0.5, (width, HIDDEN_UNITS))
+    inner[-1] = rng.normal(0, 0.5, HIDDEN_UNITS)
+    hidden, places = np.ones((HIDDEN_UNITS + 1, BATCH), np.float32), np.arange(BATCH)
+    units, back = hidden[:-1], np.empty((HIDDEN_UNITS, BATCH), np.float32)
+    zeros = np.zeros_like(units)
     for step, batch in enumerate(batches, 1):
+        inputs = padded.take(batch, axis=0)
+        np.maximum(np.matmul(inner.T, inputs.T, out=units), zeros, out=units)
+        errors = _softmax(outer.T @ hidden)
+        errors[clusters[batch], places] -= 1  # the gradient of the summed cross-entropy
+        np.matmul(outer[:-1], errors, out=back)
+        back *= units > 0
+        np.matmul(inputs.T, back.T, out=to_inner)
+        np.matmul(hidden, errors.T, out=to_outer)
         rate = LEARNING_RATE * (1 - step / steps)
         corrected = rate * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
-        gradients = _gradients(parameters, cells[batch], clusters[batch])
-        for parameter, gradient, mean, square in zip(
-            parameters, gradients, means, squares, strict=True
-        ):
-            mean += 0.1 * (gradient - mean)
-            square += 0.01 * (gradient * gradient - square)
-            parameter *= 1 - rate * WEIGHT_DECAY
-            parameter -= corrected * mean / (np.sqrt(square) + 1e-6)
-    return (
-        Layer(weights=parameters[0], bias=parameters[1]),
-        Layer(weights=parameters[2], bias=parameters[3]),
-    )
+        mean += 0.1 * (gradient - mean)
+        square += 0.01 * (gradient * gradient - square)
+        parameters *= 1 - rate * WEIGHT_DECAY
+        parameters -= corrected * mean / (np.sqrt(square) + 1e-6)
+    return Layer(weights=inner[:-1], bias=inner[-1]), Layer(weights=outer[:-1], bias=outer[-1])
 
 
-def _gradients(parameters: list[Singles], cells: Cells, clusters: Indices) -> list[Singles]:
-    """Gradients of the batch's summed cross-entropy."""
-    inner, inner_bias, outer, outer_bias = parameters
-    hidden = cells @ inner
-    hidden += inner_bias
-    active = hidden > 0
-    hidden *= active
-    scores = outer.T @ hidden.T + outer_bias[:, None]
-    # The floor keeps clear of denormal numbers, which are very slow.
-    errors = np.exp(np.maximum(scores - scores.max(axis=0), -25))
-    errors /= errors.sum(axis=0)
-    errors[clusters, np.arange(len(cells))] -= 1
-    back = errors.T @ outer.T
-    back *= active
-    return [cells.T @ back, back.sum(axis=0), hidden.T @ errors.T, errors.sum(axis=1)]
+def _softmax(scores: Singles) -> Singles:
+    """Of each column, in place. The floor keeps clear of denormal numbers, which are very slow."""
+    scores -= scores.max(axis=0)
+    np.exp(np.maximum(scores, -25, out=scores), out=scores)
+    scores /= scores.sum(axis=0)
+    return scores

@@ -12,7 +12,10 @@ from cytotopics.seeds import rng_for
 
 NEIGHBOURS = 15
 EPOCHS = 200
-REPULSIONS = 5
+CYCLE = 20  # epochs, after which the same edges pull again
+REPULSIONS = 5  # for each pull
+REPELLERS = 32  # random cells, that share a cell's repulsions in an epoch
+PROBES = 6  # a layout does not show a few missed neighbours
 LONGEST_STEP = 4.0
 
 
@@ -26,21 +29,29 @@ def embed(cells: Cells, seed: int, workers: int) -> Singles:
         return np.eye(len(cells), 2, dtype=np.float32)
     rng = rng_for(seed, "layout")
     cells = np.ascontiguousarray(cells, np.float32)
-    neighbours = find_neighbours(cells, min(NEIGHBOURS, len(cells) - 1), rng, workers)
+    neighbours = find_neighbours(cells, min(NEIGHBOURS, len(cells) - 1), rng, workers, PROBES)
     edges = _fuzzy_graph(cells, neighbours).tocoo()
     points = _principal_plane(cells) + rng.normal(0, 0.01, (len(cells), 2)).astype(np.float32)
-    heads, tails = edges.row.astype(np.int32), edges.col.astype(np.int32)
-    weights = edges.data.astype(np.float32)
+    pushes = (REPULSIONS / REPELLERS * np.bincount(edges.row, edges.data)).astype(np.float32)
+    order = rng.permutation(edges.nnz)
+    ends = np.c_[edges.row, edges.col].astype(np.uint32).take(order, axis=0)
+    weights, phases = edges.data[order].astype(np.float32), rng.random(edges.nnz, np.float32)
+    due = []  # an edge pulls in a share of the epochs that is its weight
+    for _ in range(CYCLE):
+        phases += weights
+        due.append(ends.compress(now := phases >= 1, axis=0))
+        phases -= now
     for epoch in range(EPOCHS):
-        due = np.flatnonzero(np.floor(weights * (epoch + 1)) > np.floor(weights * epoch))
-        others = rng.integers(len(cells), size=(len(due), REPULSIONS), dtype=np.int32)
-        _move(points, heads[due], tails[due], others, 1 - epoch / EPOCHS)
+        others = points.take(rng.integers(len(cells), size=len(cells) + REPELLERS), axis=0)
+        rate = np.float32(1 - epoch / EPOCHS)
+        _move(points, due[epoch % CYCLE], pushes, *others.T.copy(), rate)
     return points
 
 
 def _fuzzy_graph(cells: Cells, neighbours: NDArray[np.int32]) -> sparse.csr_array:
     """Weights fall off beyond each cell's nearest neighbour, so that they sum to log2(k)."""
-    distances = np.stack([np.linalg.norm(cells[other] - cells, axis=1) for other in neighbours.T])
+    offsets = (cells.take(other, axis=0) - cells for other in neighbours.T)
+    distances = np.stack([np.einsum("ij,ij->i", x, x) ** 0.5 for x in offsets])
     excess = distances - distances.min(axis=0)
     width = excess.mean(axis=0) + np.float32(1e-12)
     for stride in 4 * 0.5 ** np.arange(12):  # bisection on the log scale
@@ -58,28 +69,32 @@ def _principal_plane(cells: Cells) -> Singles:
     return plane * np.float32(4 / (plane[:, 0].std() or 1))
 
 
-@kernel(fastmath=True)
+@kernel(fastmath=True, error_model="numpy")
 def _move(
     points: Singles,
-    heads: NDArray[np.int32],
-    tails: NDArray[np.int32],
-    others: NDArray[np.int32],
-    rate: float,
+    ends: NDArray[np.uint32],
+    pushes: Singles,
+    other_x: Singles,
+    other_y: Singles,
+    rate: np.float32,
 ) -> None:
-    """Pull each edge's ends together, and push its head away from a few random cells."""
-    for edge in range(len(heads)):
-        head, tail = heads[edge], tails[edge]
-        x, y = points[head, 0], points[head, 1]
-        dx, dy = x - points[tail, 0], y - points[tail, 1]
-        pull = 2 * rate / (1 + dx * dx + dy * dy)
+    """Push each cell away from its run of the others, then pull each edge's `ends` together."""
+    one, two, longest = np.float32(1), np.float32(2), np.float32(LONGEST_STEP)
+    for cell in range(len(points)):
+        move_x = move_y = np.float32(0)
+        for draw in range(len(other_x) - len(points)):
+            dx, dy = points[cell, 0] - other_x[cell + draw], points[cell, 1] - other_y[cell + draw]
+            square = dx * dx + dy * dy
+            push = two / ((np.float32(0.001) + square) * (one + square))
+            move_x += min(max(push * dx, -longest), longest)
+            move_y += min(max(push * dy, -longest), longest)
+        points[cell, 0] += rate * pushes[cell] * move_x
+        points[cell, 1] += rate * pushes[cell] * move_y
+    for edge in range(len(ends)):
+        head, tail = ends[edge, 0], ends[edge, 1]
+        dx, dy = points[head, 0] - points[tail, 0], points[head, 1] - points[tail, 1]
+        pull = two * rate / (one + dx * dx + dy * dy)
+        points[head, 0] -= pull * dx
+        points[head, 1] -= pull * dy
         points[tail, 0] += pull * dx
         points[tail, 1] += pull * dy
-        move_x, move_y = -pull * dx, -pull * dy
-        for draw in range(others.shape[1]):
-            dx, dy = x - points[others[edge, draw], 0], y - points[others[edge, draw], 1]
-            square = dx * dx + dy * dy
-            push = 2 / ((0.001 + square) * (1 + square))
-            move_x += rate * min(max(push * dx, -LONGEST_STEP), LONGEST_STEP)
-            move_y += rate * min(max(push * dy, -LONGEST_STEP), LONGEST_STEP)
-        points[head, 0] += move_x
-        points[head, 1] += move_y

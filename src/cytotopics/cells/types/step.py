@@ -50,7 +50,7 @@ class TypeCells(Step):
 
     name = "types"
     stage = "cluster"
-    version = 2
+    version = 3
     seed: int
     species: Species
     population: str | None = None
