@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from cytotopics.notices import Notice, notice
@@ -18,6 +19,14 @@ NUMBERS = ("estimate", "low", "high", "statistic", "df", "df2", "p", "ph_p", "pr
 
 # One value for all features, or an array with one for each.
 PerFeature = Any
+
+
+def q_values(p: ArrayLike) -> np.ndarray:
+    """Benjamini and Hochberg's (1995) adjustment of one family's p-values."""
+    p = np.asarray(p, dtype=float)
+    order, q = np.argsort(p)[::-1], np.empty(len(p))
+    q[order] = np.minimum.accumulate(p[order] * (len(p) / np.arange(len(p), 0, -1)))
+    return q
 
 
 @dataclass

@@ -14,12 +14,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 from scipy import stats
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.spatial.distance import cdist
+from sklearn.metrics import adjusted_rand_score, silhouette_score
 from statsmodels.stats.proportion import confint_proportions_2indep
 
+from cytotopics.effects import q_values
 from cytotopics.stats import contingency as tables
 from cytotopics.stats import mixed
 from cytotopics.stats.cox import cox
-from cytotopics.stats.patient_groups import group_patients
+from cytotopics.stats.patient_groups import _cut, _silhouette, group_patients
 from cytotopics.stats.rank_anova import rank_anova
 from cytotopics.stats.ranks import kruskal, rank_sum, signed_rank, spearman
 from cytotopics.stats.survival import FollowUp, logrank
@@ -259,3 +263,17 @@ def test_an_exact_p_of_five_percent_does_not_pass(others, rank):
     values = np.arange(others + 1.0)
     p = rank_sum(np.array([values, -values]), values == rank, 6).p
     assert list(p) == close([0.05] * 2) and not (p < 0.05).any()
+
+
+def test_q_values_equal_scipy():
+    p = np.random.default_rng(0).random(60).round(2) ** 3
+    np.testing.assert_array_equal(q_values(p), stats.false_discovery_control(p))
+
+
+@pytest.mark.parametrize("k", [2, 5, 19])
+def test_cuts_and_silhouettes_equal_scipy_and_scikit_learn(k):
+    points = np.random.default_rng(k).normal(size=(20, 3))
+    tree, distances = linkage(points, "complete"), cdist(points, points)
+    codes = _cut(tree, k)
+    assert adjusted_rand_score(codes, fcluster(tree, k, "maxclust")) == 1
+    assert _silhouette(distances, codes) == close(silhouette_score(points, codes))

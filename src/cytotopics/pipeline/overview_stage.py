@@ -24,16 +24,20 @@ _COUNTED = ["events", "events_after_qc", "cells"]
 def stage(context: Context) -> Stage:
     so_far, cohort = context.so_far, context.inputs.cohort
     design = cohort.design
-    known = (counted_samples(so_far), design, cohort.left_out, cohort.controls)
+    known = (counted := counted_samples(so_far), design, cohort.left_out, cohort.controls)
     depends_on = (so_far.fingerprint(*_PIECES, "unmerged_clusters"), _model_files(so_far), known)
     return Stage(
-        "overview", depends_on, partial(_write, so_far, cohort), "report", fingerprints.of_code()
+        "overview",
+        depends_on,
+        partial(_write, so_far, cohort, counted),
+        "report",
+        fingerprints.of_code(),
     )
 
 
-def _write(so_far: Stored, cohort: Cohort, work: Work, out: Writer) -> None:
+def _write(so_far: Stored, cohort: Cohort, counted: list[str], work: Work, out: Writer) -> None:
     samples = _samples(so_far, cohort)
-    tested = samples["included"] | samples.index.isin(counted_samples(so_far))
+    tested = samples["included"] | samples.index.isin(counted)
     tested &= samples.index.isin(cohort.design.samples.index)
     if (tested != samples["included"]).any():
         samples["populations_tested"] = tested

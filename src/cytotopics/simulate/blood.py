@@ -114,9 +114,12 @@ def _cells(kinds: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.
     area = _SCATTER[kinds, 0] * size
     side = _SCATTER[kinds, 1] * size * rng.lognormal(0, 0.2, count)
     unruly = np.sqrt(10 / rng.chisquare(12, (count, 1)))  # makes the log signal Student's t
-    varied = np.exp(_LOG_SPREADS * unruly * rng.normal(size=(count, len(MARKERS))))
-    stuck = _STICKING * side[:, None] / 22_000
-    dyes = (_LEVELS[kinds] * size[:, None] + stuck) * varied
+    varied = rng.standard_normal((count, len(MARKERS)))
+    varied *= _LOG_SPREADS * unruly
+    dyes = _LEVELS.take(kinds, axis=0)
+    dyes *= size[:, None]
+    dyes += _STICKING * side[:, None] / 22_000
+    dyes *= np.exp(varied, out=varied)
     dyes[:, VIABILITY] *= 3  # the dye also marks the surface of a living cell
     width = np.where(kinds == list(CELLS).index("granulocyte"), GRANULOCYTE_WIDTH, 1)
     return np.column_stack([area, pulse_height(area, rng) / width, side]), dyes

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 import pandas as pd
+from joblib import cpu_count
 
 from cytotopics.errors import InputError, Problems, suggestion
 from cytotopics.fcs.writer import write_fcs
@@ -17,6 +18,7 @@ from cytotopics.simulate.counts import planted_counts
 from cytotopics.simulate.ldadc import Phenotypes
 from cytotopics.simulate.trial import BATCH_STAINING, BETA, EFFECTS, VISITS, plant_trial
 from cytotopics.simulate.tube import CHANNEL_MARKERS, CHANNELS, KEYWORDS, ODD_TUBES, simulate_tube
+from cytotopics.threads import map_threads
 
 # The options of each design, with their defaults.
 DESIGNS: dict[str, dict[str, Any]] = {
@@ -42,6 +44,7 @@ LIMITS = {
 }
 ODDITIES = ("clog", "no dead cells", "mostly monocytes", "no debris", "mostly dead")
 SAMPLES_PER_ODD_TUBE = 6  # at least
+MOST_THREADS = 4  # each holds a tube
 GATING_MARKERS = ("CD3", "L_D", "CD14 19")
 
 
@@ -117,19 +120,24 @@ def _write_trial(folder: Path, patients: int, events: int, seed: int) -> str:
     rng = rng_for(seed, "tubes")
     odd_samples = rng.permutation(samples.index)[: len(samples) // SAMPLES_PER_ODD_TUBE]
     oddities = dict(zip(odd_samples, ODDITIES, strict=False))
-    tubes = []
-    for sample, row in samples.iterrows():
+    sizes = events * rng.lognormal(0, 0.25, len(samples))
+
+    def write(given: tuple[Any, ...]) -> tuple[str, int]:
+        sample, file, batch, size, t_cells = given
         tube = simulate_tube(
             sample,
-            events=round(events * rng.lognormal(0, 0.25)),
-            t_cells=trial.fractions.loc[sample],
-            staining=BATCH_STAINING[row["batch"]],
+            events=round(size),
+            t_cells=t_cells,
+            staining=BATCH_STAINING[batch],
             seed=seed,
             **(ODD_TUBES[oddities[sample]] if sample in oddities else {}),
         )
-        write_fcs(folder / row["file"], tube.values, CHANNELS, CHANNEL_MARKERS, KEYWORDS)
-        tubes.append((oddities.get(sample, ""), tube.truth["clean_t_cell"].sum()))
+        write_fcs(folder / file, tube.values, CHANNELS, CHANNEL_MARKERS, KEYWORDS)
+        return oddities.get(sample, ""), tube.truth["clean_t_cell"].sum()
 
+    fractions = trial.fractions.loc[samples.index].to_numpy()
+    given = zip(samples.index, samples["file"], samples["batch"], sizes, fractions, strict=True)
+    tubes = map_threads(write, given, min(cpu_count(), MOST_THREADS))
     samples.to_csv(folder / "samples.csv")
     trial.clinical.to_csv(folder / "clinical.csv")
     (folder / "gating.csv").write_text(study_files.GATING_TEMPLATE, encoding="utf-8")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from cytotopics.effects import LEVEL
 
@@ -72,7 +72,9 @@ def score_against_truth(
     count = planted.shape[1]
     correlations = pd.DataFrame(np.hstack([planted, found])).corr().fillna(0).to_numpy()
     correlations = correlations[:count, count:]
-    pairs = list(zip(*linear_sum_assignment(correlations, maximize=True), strict=True))
+    pairs = list(
+        zip(*scipy.optimize.linear_sum_assignment(correlations, maximize=True), strict=True)
+    )
     matches = {planted.columns[i]: found.columns[j] for i, j in pairs}
     matched = {planted.columns[i]: float(correlations[i, j]) for i, j in pairs}
 

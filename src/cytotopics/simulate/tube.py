@@ -49,8 +49,9 @@ def spillover(lasers: np.ndarray, colours: np.ndarray) -> np.ndarray:
 
 def detected(light: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """With the noise of counting photons, which compensation turns into spreading."""
-    noise = np.sqrt(SIGNAL_PER_PHOTON * light + ELECTRONIC_NOISE**2)
-    return light + noise * rng.normal(size=light.shape)
+    return light + rng.standard_normal(light.shape) * np.sqrt(
+        SIGNAL_PER_PHOTON * light + ELECTRONIC_NOISE**2
+    )
 
 
 SPILLOVER = spillover(*np.array([entry[1:3] for entry in PANEL.values()], dtype=float).T)
@@ -111,15 +112,16 @@ def simulate_tube(
     light = (dyes * brightness) @ SPILLOVER
     scatter[clogged] *= 0.85
     light[clogged] *= 0.5
-    signals = np.hstack([scatter, detected(light, rng)])
+    values, saturated = np.empty((events, len(CHANNELS)), np.float32), np.zeros(events, bool)
+    for signals, columns in ((scatter, slice(3)), (detected(light, rng), slice(3, -1))):
+        saturated[np.flatnonzero(signals >= RANGE - 1) // signals.shape[1]] = True
+        values[:, columns] = np.minimum(signals, RANGE - 1, out=signals)
     seconds = np.cumsum(rng.exponential(np.where(clogged, 5, 1) / EVENTS_PER_SECOND))
-
-    saturated = (signals >= RANGE - 1).any(axis=1)
-    values = np.column_stack([np.minimum(signals, RANGE - 1), seconds / TIMESTEP])
+    values[:, -1] = seconds / TIMESTEP
     truth = {
         "population": population,
         "clogged": clogged,
         "saturated": saturated,
         "clean_t_cell": population.isin(list(blood.T_CELLS)) & ~clogged & ~saturated,
     }
-    return SimulatedTube(values.astype(np.float32), pd.DataFrame(truth))
+    return SimulatedTube(values, pd.DataFrame(truth))

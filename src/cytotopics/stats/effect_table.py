@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy
 from pydantic import TypeAdapter
 
-from cytotopics.effects import LEVEL, NUMBERS, Effect
+from cytotopics.effects import LEVEL, NUMBERS, Effect, q_values
 from cytotopics.features import ABOUT
 from cytotopics.notices import Notice, notice
 from cytotopics.stats.leading import flag_staining, rank_findings
@@ -75,12 +74,16 @@ def with_codes(tests: pd.DataFrame, packed: pd.DataFrame) -> pd.DataFrame:
     return tests.assign(**packed.reindex(columns=UNPUBLISHED), **lacking, **notices)
 
 
-def effect_columns(labels: pd.DataFrame, effect: Effect, **given: Any) -> Columns:
+def as_columns(table: pd.DataFrame) -> Columns:
+    return {name: column.to_numpy() for name, column in table.items()}
+
+
+def effect_columns(labels: Columns, effect: Effect, **given: Any) -> Columns:
     """A row for each feature of `labels`. What is `given` is one value for all, or one for each."""
-    size, given = len(labels), _BLANK | given
+    size, given = len(labels["feature"]), _BLANK | given
     given["time"] = f"{given['since']} to {given['visit']}" if given["since"] else given["visit"]
     given |= {name: blank for name, blank in ABOUT.items() if name not in labels}
-    columns = {name: column.to_numpy() for name, column in labels.items()}
+    columns = dict(labels)
     for name, value in given.items():
         columns[name] = np.full(size, value, dtype=object if isinstance(value, str) else float)
     for name in (*NUMBERS, "events"):
@@ -131,7 +134,7 @@ def _adjusted(p: pd.Series, families: list[pd.Series]) -> np.ndarray:
     values, q = p.to_numpy(), np.full(len(p), np.nan)
     for members in p.groupby(families).indices.values():
         tested = members[~np.isnan(values[members])]
-        q[tested] = scipy.stats.false_discovery_control(values[tested])
+        q[tested] = q_values(values[tested])
     return q
 
 

@@ -104,12 +104,12 @@ def _tree(distances: np.ndarray) -> np.ndarray:
 
 def _cut(tree: np.ndarray, k: int) -> np.ndarray:
     """Undo the last k - 1 merges. Going by their order, not height, gives k groups despite ties."""
-    return (
-        scipy.cluster.hierarchy.fcluster(
-            tree, k, "maxclust_monocrit", monocrit=np.arange(len(tree), dtype=float)
-        )
-        - 1
-    )
+    n = len(tree) + 1
+    top = np.arange(2 * n - k)
+    top[tree[: n - k, :2].astype(int)] = np.arange(n, 2 * n - k)[:, None]
+    for _ in range(n.bit_length()):
+        top = top[top]
+    return np.unique(top[:n], return_inverse=True)[1]
 
 
 def _silhouette(distances: np.ndarray, codes: np.ndarray) -> float:

@@ -21,7 +21,7 @@ from cytotopics.stats.study_tests import StudyTests
 from cytotopics.stats.tested_values import specimen_tables
 from cytotopics.stats.visit_values import LABELS, VisitValues
 from cytotopics.study.design import Design, varies
-from cytotopics.threads import Progress
+from cytotopics.threads import Progress, Spread
 
 _GROUP_LABELS = pd.DataFrame([["patient_group"] * 2 + [""] * 3 + [False, 0]], columns=LABELS)
 
@@ -59,6 +59,7 @@ def run_tests(
     patient_groups: int | None = None,
     seed: int = 0,
     progress: Progress | None = None,
+    spread: Spread = map,
 ) -> Statistics:
     """Test every feature against time and every outcome. The options are those of `[stats]`.
 
@@ -74,7 +75,7 @@ def run_tests(
     tests = effect_table(
         [
             *supporting_tests(study, features, groups, progress),
-            *primary_tests(design, sets, features),
+            *primary_tests(design, sets, features, spread),
         ],
         order := [*kinds, "patient_group", "yield"],
         next((each.marked_by for each in sets if each.kind == "topic"), {}),

@@ -15,7 +15,7 @@ from cytotopics.seeds import rng_for
 from cytotopics.stats import comparisons
 from cytotopics.stats.contingency import contingency
 from cytotopics.stats.covariates import covariate_columns
-from cytotopics.stats.effect_table import Columns, effect_columns
+from cytotopics.stats.effect_table import Columns, as_columns, effect_columns
 from cytotopics.stats.guards import Levels
 from cytotopics.stats.over_visits import OverVisits
 from cytotopics.stats.patient_groups import PatientGroups
@@ -43,7 +43,9 @@ class PlacedEffect(NamedTuple):
         test, effect, term, visit, since = self
         question = "survival" if test in ("logrank", "cox") else _QUESTIONS.get(term, "level")
         place = {"test": test, "term": term, "visit": visit, "since": since, "condition": condition}
-        return effect_columns(labels, effect, outcome=outcome, question=question, **place)
+        return effect_columns(
+            as_columns(labels), effect, outcome=outcome, question=question, **place
+        )
 
 
 @dataclass(frozen=True)

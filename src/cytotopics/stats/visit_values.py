@@ -67,7 +67,9 @@ def labels_of(given: FeatureSet) -> pd.DataFrame:
     """Those of a set about populations."""
     assert given.about is not None
     known = {"kind": given.kind, "scale": given.scale, "unit": given.unit}
-    return given.about.assign(feature=given.values.columns, **known, listed=False, undefined=0)
+    about = {name: column.to_numpy() for name, column in given.about.items()}
+    about |= {"feature": given.values.columns.to_numpy(), **known, "listed": False, "undefined": 0}
+    return pd.DataFrame(about, given.about.index)
 
 
 def _scaled(

@@ -172,7 +172,9 @@ def _parsed(content: bytes, kinds: Mapping[str, Any]) -> pd.DataFrame:
         table = table.rename_columns(list(map(unescape, table.column_names)))
     blank = {field.name: float for field in table.schema if field.type == "null"}
     gapped = {flag: "boolean" for flag in kinds["flags"] if table[flag].null_count}
-    frame = table.to_pandas().astype(blank | gapped)
+    frame = table.to_pandas()
+    frame = frame.astype(blank | gapped) if blank or gapped else frame
+    escaped = escaped and b"'" in content
     for column in (field.name for field in table.schema if escaped and field.type == "string"):
         if frame[column].str.startswith("'").any():
             frame[column] = frame[column].map(unescape)

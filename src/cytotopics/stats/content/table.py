@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy
 
-from cytotopics.effects import LEVEL
+from cytotopics.effects import LEVEL, q_values
 from cytotopics.notices import Notice, notice
 from cytotopics.stats.content.factor import comparisons_by
 from cytotopics.stats.content.mixture import Observed
@@ -83,7 +82,7 @@ def topic_content(
             rows += [{"term": each.label, "rivals": [], "adjusted_for": ""} | row for row in found]
     table = pd.DataFrame(rows, columns=COLUMNS).astype(dict.fromkeys([*NUMBERS, "q"], float))
     tested = table["p"].notna()
-    table.loc[tested, "q"] = scipy.stats.false_discovery_control(table.loc[tested, "p"])
+    table.loc[tested, "q"] = q_values(table.loc[tested, "p"])
     table["rivals"] = [
         x if q < LEVEL else [] for x, q in zip(table["rivals"], table["q"], strict=True)
     ]

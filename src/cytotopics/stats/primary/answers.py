@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -10,36 +12,46 @@ from scipy.special import ndtri, stdtrit
 from cytotopics.effects import LEVEL, Effect
 from cytotopics.features import FeatureSet
 from cytotopics.notices import Notice
-from cytotopics.stats.effect_table import Columns, effect_columns
+from cytotopics.stats.effect_table import Columns, as_columns, effect_columns
 from cytotopics.stats.guards import screen_sparse
 from cytotopics.stats.primary.hazards import Hazards
 from cytotopics.stats.primary.plan import Comparison, Model, plan
 from cytotopics.stats.primary.questions import Question
 from cytotopics.stats.primary.scales import FEWEST_IN_PARENT, Measured, Scaled, scaled
-from cytotopics.stats.primary.specimens import Specimens, indicators
+from cytotopics.stats.primary.specimens import Specimens
 from cytotopics.stats.visit_values import VisitValues, labels_of
 from cytotopics.study.design import Design
+from cytotopics.threads import Spread
 
 # With more comparisons than this, a question has its primary row and no row for each.
 MOST_LISTED = 30
 
+Plan = list[tuple[Question, list[Comparison]]]
+
 
 def primary_tests(
-    design: Design, sets: Sequence[FeatureSet], features: VisitValues
+    design: Design, sets: Sequence[FeatureSet], features: VisitValues, spread: Spread = map
 ) -> Iterator[Columns]:
     """The primary rows, and those of their single comparisons.
 
     `features` holds those of the `sets` that are not about populations.
     """
     specimens = Specimens.of(design)
-    plans: dict[bytes, list[tuple[Question, list[Comparison]]]] = {}
+    plans: dict[bytes, Plan] = {}
+    parts = []
     for given in sets:
         for labels, measured in measured_parts(specimens, given, features):
             present = ~np.isnan(measured.raw[0])
             if present.tobytes() not in plans:
                 plans[present.tobytes()] = plan(specimens, present)
-            for question, comparisons in plans[present.tobytes()]:
-                yield from _answer(specimens, labels, measured, question, comparisons)
+            parts.append((labels, measured, plans[present.tobytes()]))
+    return chain.from_iterable(spread(partial(_answers, specimens.patient), parts))
+
+
+def _answers(patient: np.ndarray, part: tuple[pd.DataFrame, Measured, Plan]) -> list[Columns]:
+    labels, measured, asked = part
+    columns = as_columns(labels)
+    return [rows for each in asked for rows in _answer(patient, columns, measured, *each)]
 
 
 def measured_parts(
@@ -59,8 +71,8 @@ def measured_parts(
 
 
 def _answer(
-    specimens: Specimens,
-    labels: pd.DataFrame,
+    patient: np.ndarray,
+    labels: Columns,
     features: Measured,
     question: Question,
     comparisons: list[Comparison],
@@ -69,16 +81,16 @@ def _answer(
     models = [each.model for each in comparisons if not isinstance(each.model, Notice)]
     scale = scaled(features, models) if models else Scaled("", features.raw)
     effects = [_effect(features, scale, each) for each in comparisons]
-    p = np.array([np.broadcast_to(effect.p, len(labels)) for effect in effects])
+    p = np.array([np.broadcast_to(effect.p, len(features.raw)) for effect in effects])
     made = (~np.isnan(p)).sum(axis=0)
-    strength = np.nan_to_num([np.abs(x.statistic) * np.ones(len(labels)) for x in effects], nan=-1)
+    strength = np.nan_to_num([np.abs(x.statistic) * np.ones(p.shape[1]) for x in effects], nan=-1)
     possible = np.array([not isinstance(each.model, Notice) for each in comparisons])[:, None]
     best = np.lexsort((-strength, np.where(np.isnan(p), 3 - possible, p)), axis=0)[0]
     for place, (comparison, effect) in enumerate(zip(comparisons, effects, strict=True)):
         listed, chosen = 1 < len(comparisons) <= MOST_LISTED, best == place
         if not listed and not chosen.any():
             continue
-        beside = _beside(specimens, features, scale, question, comparison)
+        beside = _beside(patient, features, scale, question, comparison)
         if chosen.any():
             overall = _among(effect, np.maximum(made, 1), comparison)
             lost = (made > 0) & (made < len(comparisons))
@@ -148,7 +160,7 @@ def _among(effect: Effect, comparisons: np.ndarray | int, comparison: Comparison
 
 
 def _beside(
-    specimens: Specimens,
+    patient: np.ndarray,
     features: Measured,
     scale: Scaled,
     question: Question,
@@ -179,7 +191,7 @@ def _beside(
         for name, side in (("median_reference", 0), ("median_other", 1)):
             there = model.used & (outer.sides == side)
             cells = [there & (each.sides == end) for each in inner for end in (0, 1)] or [there]
-            medians = [_median(features.raw, specimens.patient, cell) for cell in cells]
+            medians = [_median(features.raw, patient, cell) for cell in cells]
             columns[name] = medians[1] - medians[0] if inner else medians[0]
     return columns
 
@@ -188,7 +200,9 @@ def _median(values: np.ndarray, patient: np.ndarray, chosen: np.ndarray) -> np.n
     """Over patients, of each one's mean."""
     if not chosen.any():
         return np.full(len(values), np.nan)
-    members = indicators(
-        np.unique(patient[chosen], return_inverse=True)[1], len(set(patient[chosen]))
-    )
-    return np.median(values[:, chosen] @ members / members.sum(axis=0), axis=1)
+    sizes = np.bincount(patient[chosen])
+    sums = np.zeros((len(sizes), len(values)))
+    np.add.at(sums, patient[chosen], values.T[chosen])
+    means = np.sort(sums[sizes > 0] / sizes[sizes > 0, None], axis=0)
+    middle = (means[(len(means) - 1) // 2] + means[len(means) // 2]) / 2
+    return np.where(np.isnan(means[-1]), np.nan, middle)

@@ -24,9 +24,9 @@ def log_shares(counts: np.ndarray, cells: np.ndarray, depth: float) -> np.ndarra
     logs, thinned = np.log(counts + HALF_CELL), kept < 1
     if thinned.any():
         some, total = counts[:, thinned], 0.0
-        for s in _NODES:
+        for s in np.array_split(_NODES[:, None, None], min(some.size // 500 + 1, len(_NODES))):
             fading = some * np.log1p(kept[thinned] * np.expm1(-s)) - HALF_CELL * s
-            total += np.expm1(-s) - np.expm1(fading)
+            total += (np.expm1(-s) - np.expm1(fading)).sum(axis=0)
         logs[:, thinned] = _STEP * total
     return (logs - np.log(kept * cells)) / np.log(2)
 

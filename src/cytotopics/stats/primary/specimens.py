@@ -59,9 +59,11 @@ class Specimens:
 
     def summed(self, table: pd.DataFrame) -> np.ndarray:
         """Samples x features to features x specimens. Sorting fixes the order of the sums."""
-        table = table.sort_index()
+        order, values = table.index.argsort(), table.to_numpy(dtype=float)
         places = self.of_sample[self.design.samples.index.get_indexer(table.index)]
-        return (indicators(places, len(self)).T @ table.fillna(0).to_numpy(dtype=float)).T
+        sums = np.zeros((len(self), table.shape[1]))
+        np.add.at(sums, places[order], np.where(np.isnan(values), 0, values)[order])
+        return sums.T
 
     def outcome(self, outcome: Group | Measure) -> np.ndarray:
         """A measure's values, or the places of a group's levels; NaN where missing."""
@@ -92,8 +94,8 @@ class Specimens:
 
 def indicators(codes: np.ndarray, size: int) -> sparse.csr_array:
     """A row for each code, with 1 in that code's column."""
-    rows = np.arange(len(codes))
-    return sparse.csr_array((np.ones(len(codes)), (rows, codes)), shape=(len(codes), size))
+    starts = np.arange(len(codes) + 1)
+    return sparse.csr_array((np.ones(len(codes)), np.array(codes), starts), (len(codes), size))
 
 
 def spans(values: np.ndarray, groups: np.ndarray) -> np.ndarray:

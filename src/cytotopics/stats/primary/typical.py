@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
-import scipy
 
-from cytotopics.effects import LEVEL
+from cytotopics.effects import LEVEL, q_values
 from cytotopics.stats.primary.plan import Model
 
 FEWEST_CLUSTERS = 3
@@ -41,13 +40,13 @@ def typical_cluster(
         return np.nan_to_num(estimates), np.fmin(p * len(models), 1)
 
     effects, p = against(common)
-    if scipy.stats.false_discovery_control(p.min(axis=0)).min() >= CLEARLY:
+    if q_values(p.min(axis=0)).min() >= CLEARLY:
         return mean_of(common), 0  # setting aside those that differ by chance would flatter them
     gaps = np.abs(effects - np.median(effects[:, common], axis=1, keepdims=True)).max(axis=0)
     members = common & (gaps <= np.median(gaps[common]))
     for _ in range(ROUNDS):
         effects, p = against(members)
-        differs = scipy.stats.false_discovery_control(p.min(axis=0)) < LEVEL
+        differs = q_values(p.min(axis=0)) < LEVEL
         agreeing = common & ~differs
         if agreeing.sum() < 2 or (agreeing == members).all():
             break
