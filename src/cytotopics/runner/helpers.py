@@ -3,6 +3,7 @@
 This module is light, so that they can start while the run's own process is still importing.
 """
 
+import gc
 import os
 import pickle
 import queue
@@ -77,12 +78,26 @@ def keep_freed_memory() -> None:
     bytes(30_000_000)
 
 
+@contextmanager
+def importing() -> Iterator[None]:
+    """Keep the garbage collector from searching the libraries again and again as they load."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
+
+
 def serve(imports: str) -> None:
     """The life of a helper. A job that fails gets an empty answer."""
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a library prints must not pass for an answer
     keep_freed_memory()
-    import_module(imports)
+    with importing():
+        import_module(imports)
+        gc.freeze()
     while True:
         job, answer = pickle.load(sys.stdin.buffer), b""
         with suppress(Exception):

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from cytotopics.cells.arrays import Doubles, Flags
 from cytotopics.errors import InputError
@@ -90,7 +90,9 @@ def _against(
     positive = positive.only(slice(None, None, -(-count // MOST_POSITIVES)))
     background, distance = np.median(negative.values, axis=0), np.zeros(1)
     if negative.scatter.size:
-        distance, nearest = KDTree(negative.scatter).query(positive.scatter, NEIGHBOURS)
+        distance, nearest = scipy.spatial.KDTree(negative.scatter).query(
+            positive.scatter, NEIGHBOURS
+        )
         background = np.median(negative.values[nearest], axis=1)
     dye = positive.values - background
     dye = dye[dye[:, channel] > 0]
