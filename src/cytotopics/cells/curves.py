@@ -19,7 +19,10 @@ def summits(height: NDArray[np.floating], prominence: float = 0.0) -> Indices:
 
 
 def prominences(height: NDArray[np.floating], tops: Indices) -> Doubles:
-    """How far one must go down from each of all the `summits` to reach higher ground, or an end."""
+    """How far one must go down from each top to reach higher ground, or an end.
+
+    `tops` are all the `summits` over some height.
+    """
     floors = np.minimum.reduceat(height, np.concatenate([[0], tops])).tolist()
     heights = height[tops].tolist()
     left, right = _bases(heights, floors), _bases(heights[::-1], floors[::-1])[::-1]

@@ -46,7 +46,7 @@ class Axis(Frozen):
         return np.arcsinh(values) if self.scale == "arcsinh" else values
 
     def _linear(self, values: Values) -> Values:
-        values = values.clip(self.least, np.inf)
+        values = values.clip(self.least, np.inf) if self.least > -np.inf else values
         return np.exp(np.minimum(values, TRANSFORMED_TOP)) if self.logged else values
 
 

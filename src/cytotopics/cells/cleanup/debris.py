@@ -4,7 +4,7 @@ A population is not debris for being small: in whole blood it is the lymphocytes
 weighed against the next clearly larger one, by its shape, its granularity and its antibodies.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from cytotopics.cells.cleanup.placed import LEAST_UNWANTED, Placed
 from cytotopics.cells.curves import median, quantile, quantiles
 from cytotopics.cells.gating.shapes import Box, Values
 
+Stains = Callable[[], Iterable[Values]]  # the antibodies, which are seldom needed
 # Size, granularity (side over forward scatter) and stains are all in natural logarithms.
 FINEST = 0.03
 SMALLER = np.log(1.8)  # debris is mostly this far below the cells
@@ -27,7 +28,7 @@ POSITIVE = np.log(10)
 
 
 def place_debris(
-    columns: Sequence[Values], usual: Placed | None, stains: Sequence[Values] = ()
+    columns: Sequence[Values], usual: Placed | None, stains: Stains = tuple
 ) -> Placed | None:
     """`columns` are linear forward and, if recorded, side scatter. None if no peak is of cells."""
     measured = np.logical_and.reduce([(each > 0) & (each < each.max()) for each in columns])
@@ -61,7 +62,7 @@ def place_debris(
             return signs + _as_usual(small, usual) > 0
         if signs not in (0, 1):  # the stains could not tip it
             return signs > 0
-        own = (stain.take(rows) for stain in stains)
+        own = (stain.take(rows) for stain in stains())
         return signs + _unstained(own, small.members, large.members) > 0
 
     cells = next((each for each in found if not is_debris(each)), None)

@@ -1,7 +1,7 @@
 """Learning the cleanup's rules from a draw of each tube's events."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cache, partial
 
 import numpy as np
 
@@ -74,6 +74,7 @@ class _Cohort:
         self.panel, self.tubes, self.displayed = panel, tubes, displayed
         self.markers = panel.with_role("marker")
         self.rules: list[Rule] = []
+        self.span = self._span() if tubes else None
 
     def narrow(self, rule: Rule) -> None:
         plots = (plotted([rule], tube) for tube in self.tubes)
@@ -91,8 +92,7 @@ class _Cohort:
         beyond = abs(self.pooled(channel)) > TRANSFORMED_TOP
         return self.displayed or int(np.count_nonzero(beyond)) <= len(beyond) / 1000
 
-    @cached_property
-    def span(self) -> float | None:
+    def _span(self) -> float | None:
         """The range of the widest stain, if most are transformed."""
         stains = self.markers or sources.viability_dyes(self.panel)
         ends = [quantiles(self.pooled(c), 0.02, 0.999) for c in stains if self.is_transformed(c)]
@@ -106,15 +106,17 @@ class _Cohort:
     def guided(self, rule: Rule) -> Rule:
         if not rule.axes:
             return rule
-        stains = [*map(self.dye, self.markers)] if rule.method == "debris" else []
+        dye = cache(self.dye)
+
+        def stains(tube: Events) -> Iterator[np.ndarray]:
+            return (dye(marker).of(tube) for marker in self.markers)
+
         channel = rule.axes[0].channel
         tubes = [tube for tube in self.tubes if len(tube[channel]) >= FEWEST_TO_PLACE]
         tubes = tubes or [{c: self.pooled(c) for c in self.tubes[0]}]
         if len(tubes[0][channel]) < FEWEST_TO_PLACE:
             return rule.without("there are too few events to tell")
-        found = [
-            rule.find(plotted([rule], tube), [stain.of(tube) for stain in stains]) for tube in tubes
-        ]
+        found = [rule.find(plotted([rule], tube), partial(stains, tube)) for tube in tubes]
         placed = [each for each in found if each]
         if len(placed) < len(found) / 2:
             return rule.without(f"{rule.axes[0].name} {SMEAR}")

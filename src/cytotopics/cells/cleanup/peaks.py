@@ -92,13 +92,14 @@ def peaks_of(values: Values, finest: float) -> list[Peak]:
 def _real_tops(height: Values, events_per_unit: float) -> list[int]:
     """The tallest summit, and those that rise clearly over their valleys."""
     padded = np.concatenate([[0], height, [0]])
-    tops = summits(padded)
+    # On this scale the estimate has a standard error of 1/2 at any height.
+    scale, chance = events_per_unit * 3.54, STANDARD_ERRORS * 0.5**0.5
+    tops, tallest = summits(padded), padded.argmax()
+    tops = tops[(padded[tops] * scale >= chance**2) | (tops == tallest)]
     if len(tops) > 1:
         top, risen = padded[tops], prominences(padded, tops)
-        # On this scale the estimate has a standard error of 1/2 at any height.
-        root = np.sqrt(np.array([top, np.maximum(top - risen, 0)]) * events_per_unit * 3.54)
-        real = (risen >= LEAST_RISE * top) & (root[0] - root[1] >= STANDARD_ERRORS * 0.5**0.5)
-        tops = tops[real | (tops == padded.argmax())]
+        clear = np.sqrt(top * scale) - np.sqrt(np.maximum(top - risen, 0) * scale) >= chance
+        tops = tops[(clear & (risen >= LEAST_RISE * top)) | (tops == tallest)]
     return (tops - 1).tolist()
 
 

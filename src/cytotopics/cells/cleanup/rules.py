@@ -10,7 +10,7 @@ from cytotopics.cells.arrays import Flags
 from cytotopics.cells.cleanup import ion_clouds
 from cytotopics.cells.cleanup.axes import Axis
 from cytotopics.cells.cleanup.dead_cells import place_dead
-from cytotopics.cells.cleanup.debris import place_debris
+from cytotopics.cells.cleanup.debris import Stains, place_debris
 from cytotopics.cells.cleanup.doublets import place_doublets
 from cytotopics.cells.cleanup.placed import Placed, by_side
 from cytotopics.cells.gating.gate_tree import Gate, GateTree
@@ -45,7 +45,7 @@ class Rule(Frozen):
     def channels(self) -> set[str]:
         return {channel for axis in self.all_axes for channel in axis.channels}
 
-    def find(self, events: Plotted, stains: Sequence[Values] = ()) -> Placed | None:
+    def find(self, events: Plotted, stains: Stains = tuple) -> Placed | None:
         """The gate that these events ask for, if they are enough and it can be told."""
         columns, usual = [events[axis] for axis in self.axes], self.usual
         if len(columns[0]) < FEWEST_TO_PLACE:

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Self
 
 import numpy as np
-import pandas as pd
 
 from cytotopics.cells.arrays import Cells
 from cytotopics.cells.cleanup.guide import channels_to_learn_from, learn_rules
@@ -124,11 +123,9 @@ def _clean(sample: Sample, rules: tuple[Rule, ...], seed: int) -> GatedSample:
     def plot(cells: Cells) -> Plotted:
         return plotted(rules, _by_channel(sample.channels, cells))
 
-    def on_axes(cells: Cells, events: Plotted) -> Cells:
-        columns = [events[axes[dim]] for dim in tree.channels]
-        return np.array(columns, np.float32).reshape(len(columns), len(cells)).T
+    def by_name(events: Plotted) -> Events:
+        return {name: events[axis] for name, axis in axes.items()}
 
     tree = place_gates(rules, some := plot(draw))
-    shown = pd.DataFrame(on_axes(draw, some), columns=list(tree.channels), copy=False)
-    every = (on_axes(cells, plot(cells)) for cells in chunks)
-    return gated_sample(sample, tree, shown, every, rules[-1].gate)
+    masks = [tree.select(by_name(plot(cells)), len(cells)) for cells in chunks]
+    return gated_sample(sample, tree, by_name(some), masks, rules[-1].gate)

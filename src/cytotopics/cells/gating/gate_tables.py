@@ -1,6 +1,6 @@
 """What gating found in each file, gathered into the cohort's tables."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from pydantic import ConfigDict
 
-from cytotopics.cells.arrays import Cells
+from cytotopics.cells.arrays import Cells, Flags
 from cytotopics.cells.gating.flowjo.drawn import DrawnGates
 from cytotopics.cells.gating.gate_tree import GateTree
 from cytotopics.cells.gating.outliers import flag_outliers
-from cytotopics.cells.gating.views import GateView, view_gates
+from cytotopics.cells.gating.views import Columns, GateView, view_gates
 from cytotopics.cells.panel.channels import locate_channels
 from cytotopics.cells.panel.matching import Panel
 from cytotopics.cells.sample import Sample, Samples
@@ -55,10 +55,13 @@ def draw_and_chunks(
 
 
 def gated_sample(
-    sample: Sample, tree: GateTree, some: pd.DataFrame, chunks: Iterable[Cells], population: str
+    sample: Sample,
+    tree: GateTree,
+    some: Columns,
+    masks: Sequence[Mapping[str, Flags]],
+    population: str,
 ) -> GatedSample:
-    """Count all the sample's `chunks`, and draw the gates on `some` of their events."""
-    masks = list(map(tree.apply, chunks))
+    """From the gates' `masks` for each chunk of the sample, and `some` events to draw them on."""
     members = {gate: np.concatenate([each[gate] for each in masks]) for gate in masks[0]}
     counts = {gate: int(np.count_nonzero(mask)) for gate, mask in members.items()}
     uncounted, unshared = map(sorted, tree.unknown(population))

@@ -254,7 +254,8 @@ def _by_template(
     events = pd.DataFrame(draw, columns=list(sample.channels), copy=False)
     tree = placing.place_gates(template.on(scales), guide, events, group_gates)
     used = [sample.channels.index(channel) for channel in tree.channels]
-    gated = gated_sample(sample, tree, events, (cells.T[used].T for cells in chunks), population)
+    masks = [tree.apply(cells.T[used].T) for cells in chunks]
+    gated = gated_sample(sample, tree, events, masks, population)
     typed = tree.model_copy(update={"gates": tuple(_as_typed(g, scales) for g in tree.gates)})
     return gated.model_copy(update={"tree": typed})
 
@@ -274,5 +275,5 @@ def _by_workspace(sample: Sample, drawn: DrawnGates, population: str, seed: int)
     file, scaler = sample.file, drawn.scaler(sample.file.channels)
     some = map(scaler, file.chunks(sample.thinned(GATE_FIT_EVENTS, seed, "gates").flags()))
     events = pd.DataFrame(np.concatenate(list(some)), columns=list(drawn.tree.channels))
-    chunks = map(scaler, file.chunks(sample.flags()))
-    return gated_sample(sample, drawn.tree, events, chunks, population)
+    masks = [drawn.tree.apply(scaler(chunk)) for chunk in file.chunks(sample.flags())]
+    return gated_sample(sample, drawn.tree, events, masks, population)

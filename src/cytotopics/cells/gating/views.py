@@ -1,5 +1,7 @@
 """A compact picture of each gate on its parent population, for the report."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
@@ -9,6 +11,7 @@ from cytotopics.cells.gating.gate_tree import Gate, GateTree
 from cytotopics.cells.gating.shapes import Band, Boolean, Box, Ceiling, Point, Values
 from cytotopics.frozen import Float32, Frozen, Int64
 
+Columns = Mapping[str, Values] | pd.DataFrame
 BINS = {1: 128, 2: 64}
 TRIMMED = 0.001
 MARGIN = 0.04
@@ -26,10 +29,10 @@ class GateView(Frozen):
     inside: bool  # false if the population is what lies outside those
 
 
-def view_gates(tree: GateTree, events: pd.DataFrame) -> tuple[GateView, ...]:
+def view_gates(tree: GateTree, events: Columns) -> tuple[GateView, ...]:
     """A view of every gate but the Boolean ones. `events` has the tree's `channels`."""
-    columns = {dim: events[dim].to_numpy(np.float32) for dim in tree.channels}
-    masks = tree.select(columns, len(events))
+    columns = {dim: np.asarray(events[dim], np.float32) for dim in tree.channels}
+    masks = tree.select(columns, len(next(iter(columns.values()), ())))
     views = []
     for gate in tree.gates:
         if gate.dims:
