@@ -1,14 +1,15 @@
 """The density of one channel, with its peaks and valleys."""
 
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 from typing import Self
 
 import numpy as np
-from scipy.special import eval_hermitenorm
+from numpy.polynomial.hermite_e import hermeval
 
 from cytotopics.cells.arrays import Flags, Indices
-from cytotopics.cells.curves import summits
+from cytotopics.cells.curves import quantiles, summits
 from cytotopics.cells.gating.shapes import Values
 
 GRID_POINTS = 512
@@ -26,7 +27,7 @@ REACHES_FLOOR = 0.01  # of the tallest peak's height
 def spread(values: Values) -> float:
     """The smaller of the standard deviation and its estimate from the quartiles, if not zero."""
     deviation = float(values.std(ddof=1))
-    low, high = np.quantile(values, [0.25, 0.75])
+    low, high = quantiles(values, 0.25, 0.75)
     return min(deviation, float(high - low) / 1.34) or deviation
 
 
@@ -53,14 +54,19 @@ def binned(values: Values, grid: Values) -> Values:
     return mass / (step * len(values))
 
 
-def smooth(mass: Values, grid: Values, bandwidth: float, derivative: int = 0) -> Values:
-    """A Gaussian kernel estimate, or one of its derivatives, from `binned` events."""
+def smooth(
+    mass: Values, grid: Values, bandwidth: float, derivative: int = 0, every: int = 1
+) -> Values:
+    """A Gaussian kernel estimate, or one of its derivatives, at `every` point of `binned` events."""
     step = (grid[1] - grid[0]) / bandwidth
     reach = min(int(KERNEL_REACH / step), len(grid))
-    offsets = np.arange(-reach, reach + 1) * step
+    offsets = np.arange(reach, -reach - 1, -1) * step
     kernel = np.exp(-(offsets**2) / 2) * step / np.sqrt(2 * np.pi)
-    kernel *= eval_hermitenorm(derivative, offsets) / (-bandwidth) ** derivative
-    return np.convolve(mass, kernel)[reach : reach + len(grid)]
+    if derivative:
+        kernel *= hermeval(offsets, [0] * derivative + [1]) / (-bandwidth) ** derivative
+    padded = np.concatenate([np.zeros(reach), mass, np.zeros(reach)])
+    parts = [np.correlate(padded[at::every], kernel[at::every]) for at in range(every)]
+    return np.add.reduce(parts)
 
 
 @dataclass(frozen=True)
@@ -90,11 +96,12 @@ class Density:
     def of(cls, values: Values, adjust: float) -> Self:
         bandwidth = adjust * 0.9 * spread(values) * len(values) ** -0.2
         # Counts with a spike at zero can have next to no spread; the grid cannot show finer.
-        bandwidth = max(bandwidth, float(np.ptp(values)) / GRID_POINTS)
-        ends = values.min() - 3 * bandwidth, values.max() + 3 * bandwidth
+        low, high = values.min(), values.max()
+        bandwidth = max(bandwidth, float(high - low) / GRID_POINTS)
+        ends = low - 3 * bandwidth, high + 3 * bandwidth
         fine = np.linspace(*ends, (GRID_POINTS - 1) * BINS_PER_POINT + 1)
-        height = smooth(binned(values, fine), fine, bandwidth)
-        return cls(fine[::BINS_PER_POINT], height[::BINS_PER_POINT], bandwidth, len(values))
+        height = smooth(binned(values, fine), fine, bandwidth, every=BINS_PER_POINT)
+        return cls(fine[::BINS_PER_POINT], height, bandwidth, len(values))
 
     def peaks(self) -> Indices:
         """Grid indices of every peak, tallest first."""
@@ -115,8 +122,9 @@ class Density:
         below = np.cumsum(self.height) / self.height.sum()
         peaks = summits(self.height)
         peaks = peaks[self.height[peaks] >= least_height * self.height.max()]
+        floor = cache(self._floor)
         while len(peaks) > 1:
-            floors = np.array([self._floor(*pair) for pair in pairwise(peaks.tolist())])
+            floors = np.array([floor(*pair) for pair in pairwise(peaks.tolist())])
             doubtful = self._doubtful(peaks, floors, below)
             if not doubtful.any():
                 return [
@@ -128,14 +136,14 @@ class Density:
 
     def _floor(self, left: int, right: int) -> int:
         between = self.height[left:right]
-        lowest = np.flatnonzero(between == between.min())
+        lowest = (between == between.min()).nonzero()[0]
         return int(left + lowest[len(lowest) // 2])
 
     def _doubtful(self, peaks: Indices, floors: Indices, below: Values) -> Flags:
         # On this scale the estimate has a standard error of about 1/2 at any height.
         root = np.sqrt(self.height * self.events * self.bandwidth * 2 * np.sqrt(np.pi))
-        sides = np.r_[0, root[floors], 0]
+        sides = np.concatenate([[0], root[floors], [0]])
         rise = (root[peaks] - np.maximum(sides[:-1], sides[1:])) * np.sqrt(2)
-        share = np.diff(np.r_[0, below[floors], 1])
+        share = np.diff(np.concatenate([[0], below[floors], [1]]))
         risen = rise >= np.where(share >= FAIR_SHARE, SLIGHT_RISE, CLEAR_RISE)
         return ~risen | (share * self.events < FEWEST_IN_PEAK)

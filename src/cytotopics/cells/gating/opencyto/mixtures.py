@@ -1,7 +1,6 @@
 """flowClust: gates from a mixture of t distributions (Lo, Brinkman and Gottardo, 2008)."""
 
 import numpy as np
-from scipy.special import stdtr
 
 from cytotopics.cells.gating.opencyto.gate_methods import MixtureCut, MixtureEllipse
 from cytotopics.cells.gating.shapes import Ellipse, Outline, Values
@@ -116,6 +115,8 @@ def mixture_cut(mixture: Mixture, method: MixtureCut) -> float:
     """The cut between the negative and positive components, or at the mixture's quantile."""
     centres, widths = mixture.centres[:, 0], np.sqrt(mixture.scales[:, 0, 0])
     if method.by_quantile:
+        from scipy.special import stdtr
+
         grid = np.linspace((centres - 20 * widths).min(), (centres + 20 * widths).max(), 10_000)
         below = stdtr(FREEDOM, (grid[:, None] - centres) / widths) @ mixture.weights
         cut = np.interp(method.quantile, below, grid)

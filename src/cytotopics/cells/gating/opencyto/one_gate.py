@@ -285,7 +285,8 @@ def _boundary(method: FittedMethod, dims: int) -> Box:
 
 def _within_limits(events: Values, method: FittedMethod) -> Values:
     limits = _boundary(method, events.shape[1])
-    return events[limits.contains(list(events.T)) & np.isfinite(events).all(axis=1)]
+    inside = limits.contains(list(events.T)) & np.isfinite(events.T).all(axis=0)
+    return events if inside.all() else events.T.compress(inside, axis=1).T
 
 
 def _enough(events: Values) -> bool:

@@ -74,7 +74,8 @@ def fit_guide(
         if isinstance(rule.method, FittedMethod):
             parents = [gating.parent_events(rule) for gating in cohort.evidence(rule).values()]
             guides[rule.name] = guide_gate(rule, parents, rng_for(seed, "gate", rule.name))
-        cohort.place(rule, Guide(gates=guides, samples=len(draws)))
+        if rule is not template.rules[-1]:
+            cohort.place(rule, Guide(gates=guides, samples=len(draws)))
     return Guide(gates=guides, samples=len(draws))
 
 
@@ -127,8 +128,8 @@ class _Gating:
         self.unfounded: list[str] = []
 
     def parent_events(self, rule: Rule) -> Values:
-        rows = slice(None) if rule.parent is None else self.masks[rule.parent]
-        return np.column_stack([self.columns[dim][rows] for dim in rule.dims]).astype(np.float64)
+        rows = slice(None) if rule.parent is None else self.masks[rule.parent].nonzero()[0]
+        return np.array([self.columns[dim][rows] for dim in rule.dims], np.float64).T
 
     def place(self, rule: Rule, guide: Guide, pooled: Region | None) -> None:
         note, founded = "", True

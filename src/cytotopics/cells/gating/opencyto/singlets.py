@@ -5,6 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
+from cytotopics.cells.curves import median
 from cytotopics.cells.gating.opencyto.gate_methods import Singlet
 from cytotopics.cells.gating.shapes import Band, Values
 
@@ -20,12 +21,12 @@ def singlet_band(events: Values, method: Singlet) -> Band:
 
     `events` is (events, 2): area, then height.
     """
-    area, height = events.T
+    area, height = np.ascontiguousarray(events.T)
     weights = np.ones(len(area))
     line = _weighted_line(area, height, weights)
     residuals, scale = height - line[0] - line[1] * area, 0.0
     for _ in range(method.maxit):
-        scale = float(np.median(np.abs(residuals))) / 0.6745
+        scale = median(np.abs(residuals)) / 0.6745
         if scale == 0:
             break
         weights = HUBER / np.maximum(np.abs(residuals) / scale, HUBER)
@@ -57,13 +58,13 @@ def is_dragged(band: Band, typical: Band, events: Values) -> bool:
 
 
 def _width(band: Band, events: Values) -> float:
-    lower, upper = band.limits(np.median(events, axis=0)[:1])
+    lower, upper = band.limits(np.array([median(events[:, 0])]))
     return float(upper[0] - lower[0])
 
 
 def _weighted_line(x: Values, y: Values, weights: Values) -> Values:
     """Intercept and slope by weighted least squares."""
-    x_mean, y_mean = np.average(x, weights=weights), np.average(y, weights=weights)
+    x_mean, y_mean = np.array([x @ weights, y @ weights]) / weights.sum()
     leverage = weights * (x - x_mean)
     slope = leverage @ (y - y_mean) / (leverage @ (x - x_mean))
     return np.array([y_mean - slope * x_mean, slope])

@@ -6,7 +6,7 @@ from statistics import median_low
 
 import numpy as np
 
-from cytotopics.cells.curves import summits
+from cytotopics.cells.curves import median, quantiles, summits
 from cytotopics.cells.gating.opencyto.density import (
     FAIR_SHARE,
     Density,
@@ -56,18 +56,23 @@ class ValleyFinder:
 
     def guide(self, samples: Sequence[Values], pool: Values) -> ValleyGuide | None:
         """What the cohort shows, or None if it has no valley."""
-        cut = self._cohort_cut(samples, pool)
+        found = list(map(self._valleys, samples))
+        cut = self._cohort_cut(list(map(self._best, samples, found)), pool)
         if cut is None:
             return None
-        parted = [v for v in samples if any(each.spans(cut) for each in self._valleys(v)[1])]
+        parted = [
+            values
+            for values, (_, valleys) in zip(samples, found, strict=True)
+            if any(each.spans(cut) for each in valleys)
+        ]
         below = _typical([values[values < cut] for values in parted or samples], REACH, cut)
         above = _typical([values[values >= cut] for values in parted or samples], 1 - REACH, cut)
         return ValleyGuide(cut=cut, negative_reach=below, positive_reach=above)
 
-    def _cohort_cut(self, samples: Sequence[Values], pool: Values) -> float | None:
+    def _cohort_cut(self, own: Sequence[float | None], pool: Values) -> float | None:
         """The middle one of the samples' cuts or, if most have none, the cut of their pool."""
-        cuts = [cut for values in samples if (cut := self.alone(values)) is not None]
-        if cuts and 2 * len(cuts) >= len(samples):
+        cuts = [cut for cut in own if cut is not None]
+        if cuts and 2 * len(cuts) >= len(own):
             return median_low(cuts)
         pooled = self.alone(pool)
         if pooled is None and len(cuts) > 1 and self._clears_peak(pool, median_low(cuts)):
@@ -79,10 +84,13 @@ class ValleyFinder:
 
         mindensity2 takes the lowest of all.
         """
-        density, valleys = self._valleys(values)
+        return self._best(values, self._valleys(values))
+
+    def _best(self, values: Values, found: tuple[Density, list[Valley]]) -> float | None:
+        density, valleys = found
         if not valleys:
             return None
-        if self.for_debris:
+        if self.for_debris or len(valleys) == 1:
             return valleys[0].position
         if self.method.shoulders:
             return min(valleys, key=lambda valley: valley.height).position
@@ -122,7 +130,7 @@ class ValleyFinder:
 
     def can_borrow(self, values: Values, cut: float) -> bool:
         """Whether the cohort's cut will do. A debris cut must stay clear of the sample's cells."""
-        below_cells = cut < float(np.median(values))
+        below_cells = cut < median(values)
         return not self.for_debris or (below_cells and self._clears_peak(values, cut))
 
     def _clears_peak(self, values: Values, cut: float) -> bool:
@@ -227,13 +235,13 @@ def _follows_debris(valley: Valley, sizes: Values) -> bool:
     if ratio < DEBRIS_FAR_BELOW:
         return True
     smaller = sizes[sizes < valley.position]
-    return bool(ratio < DEBRIS_BELOW and spread(smaller) > DEBRIS_BROAD * np.median(smaller))
+    return bool(ratio < DEBRIS_BELOW and spread(smaller) > DEBRIS_BROAD * median(smaller))
 
 
 def _typical(samples: Sequence[Values], level: float, default: float) -> float:
     """A quantile's median over samples, in which a sample with a few strays counts for little."""
     sizes = np.array([len(values) for values in samples])
-    levels = [np.quantile(values, level) for values in samples if len(values)]
+    levels = [quantiles(values, level)[0] for values in samples if len(values)]
     if not levels:
         return default
     return float(np.quantile(levels, 0.5, weights=np.sqrt(sizes[sizes > 0]), method="inverted_cdf"))
