@@ -1,8 +1,8 @@
 """What gating found in each file, gathered into the cohort's tables."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ from cytotopics.notices import Notice, by_sample, notice
 from cytotopics.populations import Populations
 
 HELD_VALUES = 1 << 22  # a tube with no more on the gates' channels is read once
-LAYOUT = 2  # of `GatedSample`, in the keys of stored jobs
+LAYOUT = 3  # of `GatedSample`, in the keys of stored jobs
 
 
 class GatedSample(Frozen):
@@ -47,11 +47,11 @@ def draw_and_chunks(
     sample: Sample, most: int, seed: int, purpose: str
 ) -> tuple[Cells, Iterable[Cells]]:
     """The cells of `sample.draw`, and all its cells."""
-    thinned, n_cells = sample.thinned(most, seed, purpose), sample.n_cells
+    drawn, n_cells = sample.drawn(most, seed, purpose), sample.n_cells
     if n_cells > most and n_cells * len(sample.channels) > HELD_VALUES:
-        return np.concatenate(list(thinned.chunks())), sample.chunks()
-    cells = np.concatenate(list(sample.chunks()))
-    return cells.compress(thinned.flags()[sample.flags()], axis=0), [cells]
+        return sample.values(drawn), sample.chunks()
+    cells = sample.values()
+    return cells.take(drawn, axis=0), [cells]
 
 
 def gated_sample(
@@ -87,6 +87,7 @@ def gate_samples(
     """Run each sample's call, and write the tables. Give the cells that go on, and `gates.csv`."""
     rows, views, warnings, parents = [], [], {}, dict[str, str | None]()
     members, kept, unshared, uncounted = [], {}, [], []
+    labelled = cache(partial(_label, bench.panel))
     for name, found in bench.work.each(label, GatedSample, calls, (bench.version, LAYOUT)).items():
         kept[name] = replace(samples[name], kept=found.members[found.population])
         members += [(name, gate, packed) for gate, packed in found.members.items()]
@@ -97,7 +98,7 @@ def gate_samples(
             (name, g.name, found.counts[g.name], g.parent or "root", g.cut)
             for g in found.tree.gates
         ]
-        views += [_view_row(view, samples[name], drawn.get(name), bench) for view in found.views]
+        views += [_view_row(view, samples[name], drawn.get(name), labelled) for view in found.views]
         odd = drawn[name].disagreements(found.counts, samples[name].n_cells) if drawn else ()
         warnings[name] = [*found.warnings, *odd]
     table = pd.DataFrame(rows, columns=["sample", "gate", "count", "parent", "cut"])
@@ -129,15 +130,17 @@ def _with_its_gate(remark: Notice, gates: Iterable[str]) -> Notice:
     return remark.seen_in("gates", next(named, None))
 
 
-def _view_row(view: GateView, sample: Sample, drawn: DrawnGates | None, bench: Bench) -> dict:
+def _view_row(
+    view: GateView, sample: Sample, drawn: DrawnGates | None, label: Callable[[str], str]
+) -> dict:
     """A template's gates lie on the panel's channels, and FlowJo's on its own parameters."""
-    label = partial(_parameter_label, sample.file, drawn) if drawn else partial(_label, bench.panel)
+    label = partial(_parameter_label, sample.file, drawn) if drawn else label
     return {
         "sample": sample.name,
         "gate": view.gate,
         "axes": list(map(label, view.dims)),
         "ranges": np.ravel(view.ranges),
-        "counts": view.counts.ravel().astype(np.int32),
+        "counts": view.counts.ravel(),
         "shape": np.array(view.interval or view.outline, dtype=float).ravel(),
         "inside": view.inside,
     } | ({"scales": [drawn.axes[x].scale.model_dump_json() for x in view.dims]} if drawn else {})

@@ -1,20 +1,39 @@
 """A compact picture of each gate on its parent population, for the report."""
 
+import base64
 from collections.abc import Mapping
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+from pydantic import PlainSerializer, PlainValidator
 
 from cytotopics.cells.arrays import Indices
 from cytotopics.cells.curves import quantiles
 from cytotopics.cells.gating.gate_tree import Gate, GateTree
 from cytotopics.cells.gating.shapes import Band, Boolean, Box, Ceiling, Point, Values
-from cytotopics.frozen import Float32, Frozen, Int64
+from cytotopics.frozen import Float32, Frozen
 
-Columns = Mapping[str, Values] | pd.DataFrame
+Columns: TypeAlias = Mapping[str, Values] | pd.DataFrame
 BINS = {1: 128, 2: 64}
 TRIMMED = 0.001
 MARGIN = 0.04
+
+
+def _pack(counts: NDArray[np.int32]) -> tuple[tuple[int, ...], str]:
+    return counts.shape, base64.b64encode(counts.tobytes()).decode()
+
+
+def _unpack(stored: Any) -> NDArray[np.int32]:
+    if isinstance(stored, np.ndarray):
+        return stored.astype("<i4")
+    return np.frombuffer(base64.b64decode(stored[1]), "<i4").reshape(stored[0])
+
+
+Counts = Annotated[
+    NDArray[np.int32], PlainValidator(_unpack), PlainSerializer(_pack, when_used="json")
+]
 
 
 class GateView(Frozen):
@@ -23,7 +42,7 @@ class GateView(Frozen):
     gate: str
     dims: tuple[str, ...]
     ranges: tuple[Point, ...]  # for each of the one or two `dims`, the ends of its even bins
-    counts: Int64  # (128,) or (64, 64), by the first dimension and then the second
+    counts: Counts  # (128,) or (64, 64), by the first dimension and then the second
     interval: Point | None = None  # on one dimension, the gate's ends, which may be infinite
     outline: Float32 | None = None  # on two, its corners, (corners, 2), maybe beyond `ranges`
     inside: bool  # false if the population is what lies outside those

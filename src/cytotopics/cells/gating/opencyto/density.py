@@ -57,7 +57,7 @@ def binned(values: Values, grid: Values) -> Values:
 def smooth(
     mass: Values, grid: Values, bandwidth: float, derivative: int = 0, every: int = 1
 ) -> Values:
-    """A Gaussian kernel estimate, or one of its derivatives, at `every` point of `binned` events."""
+    """A Gaussian kernel estimate, or a derivative of it, at `every` point of `binned` events."""
     step = (grid[1] - grid[0]) / bandwidth
     reach = min(int(KERNEL_REACH / step), len(grid))
     offsets = np.arange(reach, -reach - 1, -1) * step
