@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
+from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, SerializationInfo
 
 
 class Frozen(BaseModel):
@@ -18,8 +18,24 @@ class Frozen(BaseModel):
     )
 
 
+AS_BYTES = "arrays as bytes"  # a context for dumping what only the cache keeps, as it is quicker
+
+
 def _array_of(dtype: type) -> PlainValidator:
-    return PlainValidator(lambda values: np.asarray(values, dtype=dtype))
+    def read(values: Any) -> NDArray[Any]:
+        if isinstance(values, dict):
+            content = bytearray(base64.b64decode(values["bytes"]))
+            values = np.frombuffer(content, values["type"]).reshape(values["shape"])
+        return np.asarray(values, dtype=dtype)
+
+    return PlainValidator(read)
+
+
+def _dump_array(array: NDArray[Any], info: SerializationInfo) -> Any:
+    if info.context != AS_BYTES:
+        return array.tolist()
+    content = base64.b64encode(array.tobytes()).decode()
+    return {"type": array.dtype.str, "shape": array.shape, "bytes": content}
 
 
 def pack_flags(flags: NDArray[np.bool_]) -> bytes:
@@ -52,29 +68,11 @@ def _unpack_labels(stored: Any) -> NDArray[np.uint16]:
     return np.asarray(stored, dtype=np.uint16)
 
 
-def _pack_singles(values: NDArray[np.float32]) -> dict[str, Any]:
-    return {
-        "shape": values.shape,
-        "bytes": base64.b64encode(values.astype("<f4").tobytes()).decode(),
-    }
+_DUMPED = PlainSerializer(_dump_array, when_used="json")
 
-
-def _unpack_singles(stored: Any) -> NDArray[np.float32]:
-    if isinstance(stored, dict):
-        stored = np.frombuffer(base64.b64decode(stored["bytes"]), "<f4").reshape(stored["shape"])
-    return np.array(stored, dtype=np.float32)
-
-
-_AS_LISTS = PlainSerializer(lambda array: array.tolist(), when_used="json")
-
-Float32 = Annotated[NDArray[np.float32], _array_of(np.float32), _AS_LISTS]
-Float64 = Annotated[NDArray[np.float64], _array_of(np.float64), _AS_LISTS]
-Int64 = Annotated[NDArray[np.int64], _array_of(np.int64), _AS_LISTS]
-Packed32 = Annotated[  # for a job's many numbers, which are slow to print and to parse
-    NDArray[np.float32],
-    PlainValidator(_unpack_singles),
-    PlainSerializer(_pack_singles, when_used="json"),
-]
+Float32 = Annotated[NDArray[np.float32], _array_of(np.float32), _DUMPED]
+Float64 = Annotated[NDArray[np.float64], _array_of(np.float64), _DUMPED]
+Int64 = Annotated[NDArray[np.int64], _array_of(np.int64), _DUMPED]
 Mask = Annotated[
     NDArray[np.bool_], PlainValidator(_unpack), PlainSerializer(_pack, when_used="json")
 ]

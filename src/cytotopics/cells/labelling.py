@@ -9,9 +9,9 @@ from cytotopics.cells.arrays import Indices
 from cytotopics.cells.clustering.annotations import Annotations
 from cytotopics.cells.clustering.step import Cluster, FoundClusters
 from cytotopics.cells.plan import Plan
-from cytotopics.cells.sample import Sample
+from cytotopics.cells.sample import Sample, Samples
 from cytotopics.cells.stages import resumed
-from cytotopics.cells.step import Bench
+from cytotopics.cells.step import Bench, Step
 from cytotopics.cells.steps import frozen_steps
 from cytotopics.cells.types.tables import type_counts
 from cytotopics.cells.types.tree import NO_TYPES
@@ -36,19 +36,17 @@ class ClusterNames(Frozen):
 
 
 def labels_stage(
-    plan: Plan, so_far: Stored, names: ClusterNames | None, table: Annotations | None
+    plan: Plan,
+    so_far: Stored,
+    cluster: Cluster,
+    names: ClusterNames | None,
+    table: Annotations | None,
 ) -> Stage:
-    """It is apart from the steps, so that new names never mean new clusters.
-
-    The cells of dropped clusters leave here, as if by a last gate.
-    """
-    steps = frozen_steps(so_far)
-    cluster = next(step for step in steps if isinstance(step, Cluster))
-    samples = resumed(plan.samples, so_far, cluster.channels)
+    """It is apart from the steps, so that new names never mean new clusters."""
+    _, samples, inputs = _clustered(plan, so_far)
 
     def build(work: Work, out: Writer) -> None:
-        benches = {step.name: Bench(plan.panel, work, out, step) for step in steps}
-        clusters = cluster.populations(samples, benches[cluster.name])
+        clusters = cluster.populations(samples, Bench(plan.panel, work, out, cluster))
         listed = clusters.profiles()[["name", "cells"]].assign(clustering=cluster.found.clustering)
         out.detail("unmerged_means", clusters.means.rename_axis("cluster").reset_index())
         listed["drop"] = listed.index.isin(names.dropped if names else ())
@@ -70,16 +68,31 @@ def labels_stage(
             out.summary["annotations"]["dropped"] = listed["name"][dropped].to_dict()
         out.clusters(clusters)
         out.detail("unmerged_clusters", listed.rename_axis("cluster").reset_index())
-        labels = [step.labels(samples, benches[step.name]) for step in steps]
-        ids = clusters.counts.columns
-        codes = ids.get_indexer(list(into.values())).astype("int16")
+
+    return Stage("labels", (inputs, names, table), build, "cluster", 4)
+
+
+def cells_stage(plan: Plan, so_far: Stored) -> Stage:
+    """Each cell's labels, which hold IDs and no names.
+
+    The cells of dropped clusters leave here, as if by a last gate.
+    """
+    steps, samples, inputs = _clustered(plan, so_far)
+    annotations = so_far.record["summary"].get("annotations", {})
+    into, dropped = annotations.get("merged", {}), list(annotations.get("dropped", ()))
+    ids = pd.Index(so_far.table("clusters")["cluster"].to_list())
+
+    def build(work: Work, out: Writer) -> None:
+        labels = [step.labels(samples, Bench(plan.panel, work, out, step)) for step in steps]
 
         def write(name: str) -> Sample:
             columns = {key: values for of in labels for key, values in of(name).items()}
-            merged, sample = codes[columns.pop("cluster").codes], samples[name]
+            found, sample = columns.pop("cluster"), samples[name]
+            codes = ids.get_indexer([into.get(each, each) for each in found.categories])
+            merged = np.take(codes.astype(np.int16), found.codes)
             labelled = pd.Categorical.from_codes(merged, ids, validate=False)
-            cells = pd.DataFrame({"event": sample.events(), "cluster": labelled, **columns})
-            out.cells(name, cells[merged >= 0] if dropped else cells)
+            cells = {"event": sample.events(), "cluster": labelled, **columns}
+            out.cells(name, {key: x[merged >= 0] for key, x in cells.items()} if dropped else cells)
             return sample.keeping(merged >= 0) if dropped else sample
 
         with work.step("writing cells"):
@@ -94,9 +107,16 @@ def labels_stage(
                 by_code.loc[name] -= _by_code(samples[name]) - _by_code(left[name])
             out.table("cell_types", type_counts(tree, by_code))
 
-    typed = so_far.fingerprint("type_codes")
+    return Stage("cells", (inputs, into, dropped, list(ids)), build, "cluster")
+
+
+def _clustered(plan: Plan, so_far: Stored) -> tuple[tuple[Step, ...], Samples, Any]:
+    """The steps, the samples as they left them, and all that their labels depend on."""
+    steps = frozen_steps(so_far)
+    cluster = next(step for step in steps if isinstance(step, Cluster))
+    samples = resumed(plan.samples, so_far, cluster.channels)
     cells = [each.on(plan.panel.channels) for each in samples.values()]
-    return Stage("labels", (steps, cells, names, table, typed), build, "cluster", 3)
+    return steps, samples, (steps, cells, so_far.fingerprint("type_codes"))
 
 
 def _by_code(sample: Sample) -> Indices:

@@ -14,7 +14,7 @@ from cytotopics.cells.intake import Intake
 from cytotopics.cells.panel.matching import Panel
 from cytotopics.cells.sample import Sample, Samples
 from cytotopics.frozen import Frozen
-from cytotopics.runner.work import Work
+from cytotopics.runner.work import OnDisk, Work
 from cytotopics.store.stored import Stored
 from cytotopics.store.writer import Writer
 from cytotopics.study.settings import PreprocessSettings
@@ -58,7 +58,7 @@ class Bench:
         job: Callable[..., Result],
         samples: Samples,
         *args: Any,
-    ) -> Mapping[str, Result]:
+    ) -> OnDisk[Result]:
         """`job(sample, *args)` for each sample, on the workers, unless that result is stored."""
         calls = {name: partial(job, sample, *args) for name, sample in samples.items()}
         return self.work.each(label, kind, calls, self.version)

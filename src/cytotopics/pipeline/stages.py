@@ -7,7 +7,7 @@ from typing import Any
 
 from cytotopics.cells.cell_map import map_stage
 from cytotopics.cells.clustering.step import Cluster
-from cytotopics.cells.labelling import labels_stage, name_clusters
+from cytotopics.cells.labelling import cells_stage, labels_stage, name_clusters
 from cytotopics.cells.levels.stage import levels_stage
 from cytotopics.cells.stages import cluster_stage, preprocess_stage
 from cytotopics.cells.types.profiles import profile_stage
@@ -51,7 +51,12 @@ def _labels(context: Context) -> Stage | None:
     if table:
         source = inputs.study.cluster.annotations
         names = name_clusters(cluster.found, table, source, context.last_run)
-    return labels_stage(inputs.plan, context.so_far, names, table)
+    return labels_stage(inputs.plan, context.so_far, cluster, names, table)
+
+
+def _cells(context: Context) -> Stage | None:
+    plan = context.inputs.plan
+    return cells_stage(plan, context.so_far) if plan else None
 
 
 def _levels(context: Context) -> Stage | None:
@@ -72,7 +77,14 @@ def _map(context: Context) -> Stage | None:
 # What each stage consists of. A part that does not apply to the study gives None.
 STAGES: dict[str, tuple[Callable[[Context], Stage | None], ...]] = {
     "preprocess": (_preprocess, review_stages.stains),
-    "cluster": (_cluster, _labels, _levels, review_stages.clusters, panel_stages.counts_stage),
+    "cluster": (
+        _cluster,
+        _labels,
+        _cells,
+        _levels,
+        review_stages.clusters,
+        panel_stages.counts_stage,
+    ),
     "topics": (topics_stage.stage,),
     "stats": (stats_stage.stage, content_stage.stage),
     "report": (_type_profiles, _map),

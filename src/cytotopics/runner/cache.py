@@ -103,8 +103,11 @@ class Cache:
         work, out = self._work(jobs), Writer(_emptied(place), stage.panel)
         with self._progress.stage():
             stage.build(work, out)
-        for key, done in (("steps", work.seconds), ("files", work.files)):
-            timing[key] = done | timing.get(key, {})
+        timing["files"], steps = (
+            work.files | timing.get("files", {}),
+            timing.setdefault("steps", {}),
+        )
+        steps |= {name: round(steps.get(name, 0) + x, 3) for name, x in work.seconds.items()}
         for unused in set() if stage.part_of else set(jobs.glob("*")) - work.used:
             unused.unlink()
         written = sorted(path for path in place.rglob("*") if path.is_file())

@@ -5,7 +5,7 @@ import json
 import os
 import platform
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import fields
 from functools import cache
@@ -28,23 +28,23 @@ def of(*parts: Any) -> str:
 
 def _plain(part: Any) -> Any:
     """Values alone count, and never how a library happens to print or pickle them."""
-    match part:
-        case pd.DataFrame():
-            return list(part.items())
-        case pd.Series():
-            return list(part.astype(object).where(part.notna(), None).items())
-        case np.ndarray():
-            return part.dtype.str, part.shape, part.tobytes()
-        case np.generic():
-            return part.item()
-        case bytes():
-            return hashlib.sha256(part).hexdigest()
-        case _ if hasattr(type(part), "key"):
-            return part.key()
-        case BaseModel():
-            return vars(part)
-        case _:
-            return {field.name: getattr(part, field.name) for field in fields(part)}
+    return _plain_for(type(part))(part)  # type: ignore[arg-type]
+
+
+@cache
+def _plain_for(kind: type) -> Callable[[Any], Any]:
+    ways: dict[type, Callable[[Any], Any]] = {
+        pd.DataFrame: lambda part: list(part.items()),
+        pd.Series: lambda part: list(part.astype(object).where(part.notna(), None).items()),
+        np.ndarray: lambda part: (part.dtype.str, part.shape, part.tobytes()),
+        np.generic: lambda part: part.item(),
+        bytes: lambda part: hashlib.sha256(part).hexdigest(),
+    }
+    if hasattr(kind, "key"):
+        ways[kind] = kind.key
+    ways[BaseModel] = vars
+    ways[object] = lambda part: {field.name: getattr(part, field.name) for field in fields(part)}
+    return next(way for base, way in ways.items() if issubclass(kind, base))
 
 
 class FileWatch:

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from cytotopics.errors import Problems
-from cytotopics.frozen import Frozen
+from cytotopics.frozen import AS_BYTES, Frozen
 from cytotopics.runner import fingerprints
 from cytotopics.runner.executor import Executor
 from cytotopics.runner.progress import Progress
 
 Fitted = TypeVar("Fitted", bound=Frozen)
+Part = TypeVar("Part", bound=Frozen)
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _SEAL_BYTES = 32
@@ -37,7 +38,7 @@ def read_entry(path: Path) -> bytes | None:
     return None
 
 
-class _OnDisk(Mapping[str, Fitted]):
+class OnDisk(Mapping[str, Fitted]):
     """Each sample's result, read only when asked for, so that the cohort's never fill memory."""
 
     def __init__(self, kind: type[Fitted], paths: dict[str, Path]) -> None:
@@ -45,6 +46,10 @@ class _OnDisk(Mapping[str, Fitted]):
 
     def __getitem__(self, sample: str) -> Fitted:
         return self._kind.model_validate_json(self._paths[sample].read_bytes()[_SEAL_BYTES:])
+
+    def read_as(self, part: type[Part]) -> "OnDisk[Part]":
+        """With only the fields that `part` has, which must ignore the others."""
+        return OnDisk(part, self._paths)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._paths)
@@ -99,7 +104,7 @@ class Work:
 
     def each(
         self, name: str, kind: type[Fitted], calls: Mapping[str, "partial[Fitted]"], version: Any
-    ) -> Mapping[str, Fitted]:
+    ) -> OnDisk[Fitted]:
         """As `map`, but each result is stored and reused, by its call's arguments and `version`."""
         shared = {id(part): part for call in calls.values() for part in call.args}
         keys = {place: fingerprints.of(part) for place, part in shared.items()}
@@ -113,7 +118,7 @@ class Work:
         self.files.setdefault(name, {"computed": len(missing), "reused": len(calls) - len(missing)})
         for sample, text in self.map(name, missing):
             write_entry(paths[sample], text)
-        return _OnDisk(kind, paths)
+        return OnDisk(kind, paths)
 
     def once(self, kind: type[Fitted], call: Callable[[], Fitted], depends_on: Any) -> Fitted:
         """Make one result for the whole cohort here, unless it is stored."""
@@ -129,7 +134,7 @@ class Work:
 
 
 def _dump(call: Callable[[], Frozen]) -> bytes:
-    return call().model_dump_json().encode()
+    return call().model_dump_json(context=AS_BYTES).encode()
 
 
 def _guarded(call: Callable[[], Any]) -> tuple[Any, list[str]]:

@@ -148,8 +148,8 @@ class Stored:
 
     @property
     def model_parts(self) -> list[str]:
-        inside = (Path(name) for name in self.files if name != layout.MODEL_RECORD)
-        return sorted(path.stem for path in inside if path.parent == Path(layout.MODEL))
+        inside = (Path(name) for name in self.files if name.rpartition("/")[0] == layout.MODEL)
+        return sorted(path.stem for path in inside if path != Path(layout.MODEL_RECORD))
 
     def model(self, name: str, kind: type[Part]) -> Part | None:
         """One part of the frozen model, or None if the run did not make it."""

@@ -1,10 +1,13 @@
 """Writing one stage's part of the results."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
 
 from cytotopics.frozen import Frozen
 from cytotopics.notices import Notice
@@ -55,13 +58,14 @@ class Writer:
             profiles.insert(0, "panel", pd.Series(clusters.panels))
         self.table("clusters", profiles.rename_axis("cluster").reset_index())
 
-    def cells(self, sample: str, frame: pd.DataFrame) -> None:
-        frame.to_parquet(
+    def cells(self, sample: str, columns: Mapping[str, Any]) -> None:
+        parquet.write_table(
+            pa.table(columns),
             self._path(layout.cells_file(sample)),
-            index=False,
             compression="zstd",
-            use_dictionary=list(frame.columns.drop("event")),
+            use_dictionary=[name for name in columns if name != "event"],
             column_encoding={"event": "DELTA_BINARY_PACKED"},
+            write_statistics=False,
         )
 
     def model(self, name: str, part: Frozen) -> None:

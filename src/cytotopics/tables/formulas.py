@@ -33,7 +33,7 @@ def csv_text(frame: pd.DataFrame, delimiter: str = ",") -> str:
     """The frame without its index, with its header and its text escaped."""
     cells = frame.rename(columns=escape)
     for at, (_, values) in enumerate(frame.items()):
-        if values.dtype.kind == "O":
+        if values.dtype.kind == "O" and any(escape(x) is not x for x in values.unique()):
             cells.isetitem(at, pd.Series(map(escape, values), values.index, dtype=object))
     write = partial(cells.to_csv, sep=delimiter, index=False, lineterminator="\n")
     # Python 3.11 leaves a carriage return unquoted, where it would end the row.

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from cytotopics.cells.levels.histograms import measure, pack
+from cytotopics.cells.levels.histograms import measure
 from cytotopics.cells.sample import Sample
 from cytotopics.cells.types.tree import CellType, TypeTree
 from cytotopics.fcs import event_file
@@ -30,7 +30,7 @@ def test_every_population_has_numpys_median_and_count_of_positives(tube, monkeyp
     }
     sample = Sample("a", tube(columns)).on(columns).with_types(TREE, types)
     cuts = np.array([2100, 0, np.nan], np.float32)
-    found, cells = measure(sample, pack(clusters), 6, cuts), sample.read().to_numpy()
+    found, cells = measure(sample, clusters.astype("u2"), 6, cuts), sample.read().to_numpy()
     groups = [types == 0, types > 0, types == 2, *(clusters == each for each in range(5))]
     expected = np.array([np.median(cells[own], axis=0) for own in groups])
     assert (abs(found.medians[:-1] - expected) <= np.ptp(cells, axis=0) / 2000 + 1e-5).all()
@@ -42,5 +42,5 @@ def test_every_population_has_numpys_median_and_count_of_positives(tube, monkeyp
 
 def test_a_sample_may_have_no_cells(tube):
     sample = Sample("a", tube({"a": [1.0, 2, 3]})).on("a").keeping(np.zeros(3, bool))
-    found = measure(sample, pack(np.zeros(0)), 1, np.zeros(1, np.float32))
+    found = measure(sample, np.zeros(0, "u2"), 1, np.zeros(1, np.float32))
     assert np.isnan(found.medians).all() and not found.crossed.any()

@@ -13,7 +13,7 @@ from cytotopics.cells.batches.confounding import design_columns, refuse_insepara
 from cytotopics.cells.batches.peaks import LEVELS, WITHIN_PEAK, find_floor, find_landmarks
 from cytotopics.compiled import kernel
 from cytotopics.errors import InputError, listing
-from cytotopics.frozen import Float32, Frozen, Packed32
+from cytotopics.frozen import Float32, Frozen
 
 SUMMARY_CELLS = 10_000
 NODES = 64
@@ -24,7 +24,7 @@ class MarkerQuantiles(Frozen):
     """One sample: `quantiles` is markers x `LEVELS`, taken over `cells` cells."""
 
     cells: int
-    quantiles: Packed32
+    quantiles: Float32
 
 
 class BatchCorrection(Frozen):

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -28,12 +29,15 @@ from cytotopics.study.settings import ClusterSettings
 from cytotopics.wording.words import counted, series
 
 
-class LabelledSample(Frozen):
+class Summaries(Frozen, extra="ignore"):
     """`summary` is of the cells as they were labelled, and `measured` of them unaligned."""
 
-    labels: Codes
     summary: CellSummary
     measured: CellSummary | None
+
+
+class LabelledSample(Summaries):
+    labels: Codes
 
 
 class FoundClusters(Frozen):
@@ -192,19 +196,23 @@ class _Labelling:
 
     def names(self, found: FoundClusters) -> dict[str, str]:
         """The model's clusters, and any spare one that holds cells of these samples."""
-        cells = np.sum([each.counts for each in self.summaries().values()], axis=0)
-        spare = (n for n in np.flatnonzero(cells).tolist() if n >= len(found.names))
+        cells = np.sum([each.summary.counts for each in self._summaries.values()], axis=0)
+        spare = (n for n in np.sort(self._order[cells > 0]).tolist() if n >= len(found.names))
         return found.names | {self.ids[n]: f"{found.labeller.lineage(n)} (new)" for n in spare}
 
     def clusters(self, sample: str, ids: list[str]) -> pd.Categorical:
         codes = pd.Index(ids).get_indexer(self.ids).astype(np.int16)[self._order]
         return pd.Categorical.from_codes(codes[self._results[sample].labels], ids, validate=False)
 
+    @cached_property
+    def _summaries(self) -> dict[str, Summaries]:
+        return dict(self._results.read_as(Summaries))
+
     def summaries(self, measured: bool = False) -> Mapping[str, CellSummary]:
         order = np.argsort(self._order)
         return {
             name: ((measured and each.measured) or each.summary).reordered(order)
-            for name, each in self._results.items()
+            for name, each in self._summaries.items()
         }
 
 

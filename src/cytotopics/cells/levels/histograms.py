@@ -1,6 +1,5 @@
 """One sample's medians and positive cells by population, from histograms of all its cells."""
 
-import zlib
 from itertools import chain
 
 import numpy as np
@@ -29,13 +28,10 @@ class Levels(Frozen):
     positives: Int64
 
 
-def pack(clusters: NDArray[np.integer]) -> bytes:
-    return zlib.compress(clusters.astype(np.uint16).tobytes(), 1)
-
-
-def measure(sample: Sample, packed: bytes, n_clusters: int, cuts: Singles) -> Levels:
-    """`packed` has each cell's cluster."""
-    clusters = np.frombuffer(zlib.decompress(packed), np.uint16)
+def measure(sample: Sample, clusters: NDArray[np.uint16], n_clusters: int, cuts: Singles) -> Levels:
+    """`clusters` has each cell's."""
+    if len(clusters) != sample.n_cells:
+        raise ValueError("Expected one cluster for each cell.")
     levels = _scan(sample, clusters, n_clusters, cuts, None)
     if (beyond := np.isinf(levels.medians)).any():  # a rare population far from all the others
         ends = np.array([(x.min(axis=0), x.max(axis=0)) for x in sample.chunks() if len(x)], float)

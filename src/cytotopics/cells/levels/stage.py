@@ -1,16 +1,21 @@
 """The table of marker levels, for the populations as the user's annotations left them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import compress
+from typing import Any, SupportsBytes
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+from pyarrow import parquet
 
+from cytotopics.cells.arrays import Singles
 from cytotopics.cells.levels import histograms
 from cytotopics.cells.levels.step import MeasureLevels, lineages_of
 from cytotopics.cells.plan import Plan
-from cytotopics.cells.sample import Sample
+from cytotopics.cells.sample import Sample, Samples
 from cytotopics.cells.stages import resumed
 from cytotopics.cells.step import Bench
 from cytotopics.runner.cache import Stage
@@ -30,7 +35,7 @@ def levels_stage(plan: Plan, so_far: Stored) -> Stage | None:
     chosen = next((step for step in plan.steps if isinstance(step, MeasureLevels)), None)
     if chosen is None:  # a model from before the step
         return None
-    summary, ids = so_far.record["summary"], so_far.clusters().counts.columns
+    summary, ids = so_far.record["summary"], so_far.table("clusters")["cluster"].to_list()
     samples = resumed(plan.samples, so_far, ())
     gapped = summary["preprocess"].get("not_finite_unused", ())
     read = next(iter(samples.values())).renamed if plan.projecting else plan.panel.channels
@@ -49,15 +54,13 @@ def levels_stage(plan: Plan, so_far: Stored) -> Stage | None:
         out.table("marker_cuts", step.table(next(iter(samples.values())), bench))
         cuts = np.array([step.cuts[c].value if c in step.cuts else np.nan for c in channels], "f4")
         calls = {
-            name: partial(histograms.measure, each, _clusters(so_far, name, ids), len(ids), cuts)
+            name: partial(_measure, each, _Labels(so_far, name), ids, cuts)
             for name, each in samples.items()
         }
         found = work.each("marker levels", histograms.Levels, calls, bench.version)
         labels = list(map(plan.panel.label, channels))
         with work.step("tables"):
-            rows = pd.concat(
-                _rows(step, s, found[n], list(ids), labels) for n, s in samples.items()
-            )
+            rows = _table(step, samples, found, ids, labels)
             if population and (tree := next(iter(samples.values())).tree):  # others lost cells
                 whole = tree.membership()[:, tree.names.index(population)]
                 rows = rows[rows["population"].isin([*compress(tree.names, whole), *ids])]
@@ -65,39 +68,66 @@ def levels_stage(plan: Plan, so_far: Stored) -> Stage | None:
             out.detail("marker_spreads", rows[["sample", "population", "marker", "spread"]])
 
     labelled = [so_far.record["files"][cells_file(name)] for name in samples]
-    depends_on = chosen, samples, labelled, list(ids), population, plan.panel, plan.projecting
+    depends_on = chosen, samples, labelled, ids, population, plan.panel, plan.projecting
     return Stage("levels", depends_on, build, "cluster")
 
 
-def _clusters(results: Stored, sample: str, ids: pd.Index) -> bytes:
-    cluster = results.cells(sample)["cluster"].astype("category").cat
-    return histograms.pack(ids.get_indexer(cluster.categories).astype(np.uint16)[cluster.codes])
+class _Labels:
+    """A sample's file in `cells/`. It is read only once a job is under way or is being sent."""
+
+    def __init__(self, results: Stored, sample: str) -> None:
+        self._results, self._name = results, cells_file(sample)
+
+    def key(self) -> str:
+        return self._results.record["files"][self._name]
+
+    def __bytes__(self) -> bytes:
+        return self._results.read(self._name)
+
+    def __reduce__(self) -> tuple[type, tuple[bytes]]:
+        return bytes, (bytes(self),)
 
 
-def _rows(
+def _measure(
+    sample: Sample, labels: SupportsBytes, ids: list[str], cuts: Singles
+) -> histograms.Levels:
+    file = parquet.ParquetFile(pa.BufferReader(bytes(labels)), read_dictionary=["cluster"])
+    found = file.read(["cluster"], use_threads=False).unify_dictionaries()[0].combine_chunks()
+    numbers = np.array([ids.index(each) for each in found.dictionary.to_pylist()], np.uint16)
+    return histograms.measure(sample, np.take(numbers, found.indices), len(ids), cuts)
+
+
+def _table(
     step: MeasureLevels,
-    sample: Sample,
-    levels: histograms.Levels,
+    samples: Samples,
+    found: Mapping[str, histograms.Levels],
     ids: Sequence[str],
     markers: Sequence[str],
 ) -> pd.DataFrame:
-    tree, lineages, by_code = sample.tree, lineages_of(sample.tree), levels.crossed
-    if tree:
-        by_code = np.vstack([tree.membership().T * by_code.sum(axis=0), by_code])
-    cells, cuts = by_code.sum(axis=1, keepdims=True), [step.cuts.get(c) for c in sample.channels]
+    first = next(iter(samples.values()))
+    tree, lineages, cuts = first.tree, lineages_of(first.tree), map(step.cuts.get, first.channels)
     # Without a cut, nothing can be said of any lineage.
     blurred = np.array([np.isin(lineages, cut.blurred if cut else lineages) for cut in cuts])
-    failed = np.array([sample.name in step.failed.get(c, ()) for c in sample.channels])
-    known = np.isfinite(levels.medians) & ~failed
-    sharp = known & (by_code @ blurred.T <= MOST_BLURRED * cells)
-    columns = {
-        "cells": np.broadcast_to(cells, known.shape),
-        "median": np.where(known, levels.medians.astype(np.float32), np.nan),
-        "percent_positive": np.where(sharp, 100 * levels.positives / np.maximum(cells, 1), np.nan),
-        "spread": np.where(known, levels.spreads, np.nan),
-    }
-    populations = [*(tree.names if tree else ()), *ids]
+    members = tree.membership().T if tree else np.zeros((0, 1), bool)
+    failed = [set(step.failed.get(channel, ())) for channel in first.channels]
+
+    def of_sample(name: str) -> tuple[NDArray[Any], ...]:
+        by_code = (levels := found[name]).crossed
+        by_code = np.vstack([members * by_code.sum(axis=0), by_code])
+        cells = by_code.sum(axis=1, keepdims=True)
+        known = np.isfinite(levels.medians) & [name not in each for each in failed]
+        sharp = known & (by_code @ blurred.T <= MOST_BLURRED * cells)
+        return (
+            np.broadcast_to(cells, known.shape),
+            np.where(known, levels.medians.astype(np.float32), np.nan),
+            np.where(sharp, 100 * levels.positives / np.maximum(cells, 1), np.nan),
+            np.where(known, levels.spreads, np.nan),
+        )
+
+    columns = map(np.ravel, zip(*map(of_sample, samples), strict=True))
+    names = ["cells", "median", "percent_positive", "spread"]
     index = pd.MultiIndex.from_product(
-        [[sample.name], populations, markers], names=["sample", "population", "marker"]
+        [list(samples), [*(tree.names if tree else ()), *ids], markers],
+        names=["sample", "population", "marker"],
     )
-    return pd.DataFrame({k: values.ravel() for k, values in columns.items()}, index).reset_index()
+    return pd.DataFrame(dict(zip(names, columns, strict=True)), index).reset_index()

@@ -15,7 +15,7 @@ from cytotopics.cells.staining.lineage_markers import is_lineage_marker
 from cytotopics.cells.staining.peaks import EDGES, bin_shares, find_cuts
 from cytotopics.cells.staining.signal import SignalScale, signal_scales
 from cytotopics.cells.step import Bench, Step, this_run
-from cytotopics.frozen import Frozen, Packed32
+from cytotopics.frozen import Float32, Frozen
 from cytotopics.notices import notice
 from cytotopics.store.stored import Stored
 from cytotopics.wording.words import counted, series
@@ -40,8 +40,8 @@ class Tails(Frozen):
     """
 
     cells: int
-    values: Packed32
-    peaks: Packed32
+    values: Float32
+    peaks: Float32
     summary: MarkerQuantiles
 
     def share_above(self, row: int, cut: float) -> float:
