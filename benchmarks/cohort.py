@@ -196,6 +196,11 @@ def write_single_file(events: int) -> Path:
     return write_files(WORK / f"single-{events}", counts, pd.DataFrame(index=counts.index), False)
 
 
+def count_cells(folder: Path) -> int:
+    truths = map(np.load, (folder / "truth").glob("*.npy"))
+    return sum(int(np.count_nonzero(truth != NOT_A_CELL)) for truth in truths)
+
+
 def read_cells(folder: Path, n_cells: int) -> tuple[np.ndarray, np.ndarray]:
     """A uniform draw of a study's cells, compensated and transformed, and their populations."""
     truths = {path.stem: np.load(path) for path in sorted((folder / "truth").glob("*.npy"))}

@@ -1,9 +1,12 @@
 """What the clustering benchmarks measure: time, memory, and agreement with known labels."""
 
 import subprocess
+import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import count
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +15,9 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import adjusted_rand_score
 from sklearn.metrics.cluster import contingency_matrix
 
+COMMAND = Path(sys.executable).with_name("cytotopics")
 SECONDS_BETWEEN_LOOKS = 0.05
+LOOKS_AT_FAMILY = 10
 
 
 class Usage(NamedTuple):
@@ -24,9 +29,12 @@ def run_measured(command: Sequence[object]) -> Usage:
     """Run a command, and watch the resident memory of all its processes together."""
     start, peak = time.perf_counter(), 0
     process = psutil.Popen([str(word) for word in command], stdout=subprocess.DEVNULL)
-    while process.poll() is None:
+    for look in count():
+        if process.poll() is not None:
+            break
         with suppress(psutil.NoSuchProcess):
-            family = [process, *process.children(recursive=True)]
+            if look % LOOKS_AT_FAMILY == 0:  # finding children takes a share of a core
+                family = [process, *process.children(recursive=True)]
             peak = max(peak, sum(member.memory_info().rss for member in family))
         time.sleep(SECONDS_BETWEEN_LOOKS)
     if process.returncode:

@@ -1,37 +1,39 @@
 """Time cytotopics from raw files to labels on the benchmark cohort, beside FlowSOM and scanpy.
 
-    python benchmarks/scale.py [--scale 1.0] [--no-peers] [--report] [--tenfold] [--large-file]
+    python benchmarks/scale.py [--scale 1.0] [--no-peers] [--report] [--plain] [--large-file]
 
 Our time is that of the whole command: starting Python, reading, compensating, transforming,
-cleaning, clustering and writing every cell's label. Kernels are compiled beforehand. Memory is
-summed over all processes. Quality is scored on the cells that passed QC.
+cleaning, clustering and writing every cell's label and the marker levels. Kernels are compiled
+beforehand. Memory is summed over all processes. Debris, doublets and dead cells take time, but do
+not count as cells. Quality is scored on the true cells that were labelled.
 """
 
 import argparse
 import json
 import shutil
-import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from cohort import STUDY, write_cohort, write_single_file
-from measure import quality, run_measured
+from cohort import NOT_A_CELL, STUDY, count_cells, write_cohort, write_single_file
+from limits import against_limits
+from measure import COMMAND, quality, run_measured
 from peers import CELLS, run_peer
 from sklearn.metrics import adjusted_rand_score
 
-COMMAND = Path(sys.executable).with_name("cytotopics")
-WARM_UP_EVENTS = 20_000
-LARGE_FILE_EVENTS = 10_000_000
+WARM_UP_SCALE = 0.02
+LARGE_FILE_CELLS = 10_000_000
 
 
-def run_ours(study: Path, tool: str, until: str = "cluster") -> tuple[dict[str, object], Path]:
-    """One row of the comparison, and the results folder. No earlier result is reused."""
-    out = study.with_name(f"results-{study.stem}-{until}")
-    if out.exists():
+def run_ours(
+    study: Path, tool: str, until: str = "cluster", again: Path | None = None
+) -> tuple[dict[str, object], Path]:
+    """One row of the comparison, and the results folder, which is new unless it is `again`."""
+    out = again or study.with_name(f"results-{study.stem}-{until}")
+    if out.exists() and not again:
         shutil.rmtree(out)
     usage = run_measured([COMMAND, "run", study, "--out", out, "--until", until])
-    cells = pd.read_csv(out / "tables" / "samples.csv")["events"].sum()
+    cells = count_cells(study.parent)
     return {"tool": tool, "cells": cells, "seconds": usage.seconds, "peak GB": usage.peak_gb}, out
 
 
@@ -47,68 +49,83 @@ def read_labels(cohort: Path, out: Path) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate(truths), np.concatenate(labels)
 
 
-def write_variant(cohort: Path, name: str, seed: int = 0, copies: int = 1) -> Path:
-    """A study of the same files, with another seed or under several sample names each."""
-    table = "samples.csv"
-    if copies > 1:
-        samples, table = pd.read_csv(cohort / table), f"{name}.csv"
-        renamed = [
-            samples.assign(**{key: samples[key] + f"_{copy}" for key in ("sample", "patient")})
-            for copy in range(copies)
-        ]
-        pd.concat(renamed).to_csv(cohort / table, index=False)
-    (cohort / f"{name}.toml").write_text(STUDY.format(seed=seed, table=table))
+def score(cohort: Path, out: Path) -> dict[str, float]:
+    truth, labels = read_labels(cohort, out)
+    real = truth != NOT_A_CELL
+    kept = {"cells kept": real.sum() / count_cells(cohort), "not cells": 1 - real.mean()}
+    return quality(truth[real], labels[real]) | kept
+
+
+def between_seeds(one: Path, other: Path) -> float:
+    """The ARI over the events that both runs labelled."""
+    both = pd.concat(
+        pd.read_parquet(path).merge(pd.read_parquet(other / "cells" / path.name), on="event")
+        for path in (one / "cells").glob("*.parquet")
+    )
+    return adjusted_rand_score(both["cluster_x"].cat.codes, both["cluster_y"].cat.codes)
+
+
+def write_variant(cohort: Path, name: str, seed: int = 0, more: str = "") -> Path:
+    """A study of the same files, with another seed or more settings."""
+    (cohort / f"{name}.toml").write_text(STUDY.format(seed=seed, table="samples.csv") + more)
     return cohort / f"{name}.toml"
 
 
-def step_shares(out: Path, seconds: float) -> pd.DataFrame:
-    """Where a run's time went."""
-    steps = {}
-    for stage, record in json.loads((out / "run.json").read_text())["stages"].items():
-        steps |= {f"{stage}: {step}": spent for step, spent in record["steps"].items()}
-    steps["starting, and the rest"] = seconds - sum(steps.values())
-    return pd.DataFrame({"seconds": steps}).assign(percent=lambda t: 100 * t["seconds"] / seconds)
+def reports(cohort: Path) -> list[dict[str, object]]:
+    """A whole run, and its report again with a cluster renamed, and then with an outcome."""
+    whole, out = run_ours(cohort / "study.toml", "to the report", "report")
+    stages = json.loads((out / "run.json").read_text())["stages"]
+    later = sum(stages[stage]["seconds"] for stage in ("topics", "stats", "report"))
+    names = pd.read_csv(out / "tables" / "annotations.csv")
+    names.loc[0, "name"] = "Renamed"
+    names.to_csv(cohort / "names.csv", index=False)
+    patients = pd.read_csv(cohort / "samples.csv")[["patient"]].drop_duplicates()
+    patients.assign(arm=np.resize(["a", "b"], len(patients))).to_csv(
+        cohort / "arms.csv", index=False
+    )
+    renamed = '[cluster]\nannotations = "names.csv"\n'
+    outcome = f'clinical = "arms.csv"\n{renamed}[[outcomes]]\nname = "arm"\ncolumn = "arm"\n'
+    return [
+        whole,
+        {"tool": "of which after the labels", "seconds": later},
+        run_ours(write_variant(cohort, "again", more=renamed), "again, renamed", "report", out)[0],
+        run_ours(write_variant(cohort, "again", more=outcome), "again, outcome", "report", out)[0],
+    ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the number of cells")
     parser.add_argument("--no-peers", action="store_true", help="leave out FlowSOM and scanpy")
-    parser.add_argument("--report", action="store_true", help="also time a run up to the report")
-    parser.add_argument("--tenfold", action="store_true", help="also use each file ten times")
-    parser.add_argument("--large-file", action="store_true", help="also one file of 10M events")
+    parser.add_argument("--report", action="store_true", help="also time runs up to the report")
+    parser.add_argument("--plain", action="store_true", help="also the cohort of cells alone")
+    parser.add_argument("--large-file", action="store_true", help="also one file of 10M cells")
     options = parser.parse_args()
     cohort = write_cohort(options.scale)
-    run_ours(write_single_file(WARM_UP_EVENTS) / "study.toml", "warm-up")
+    run_ours(write_cohort(WARM_UP_SCALE) / "study.toml", "warm-up", "report")
 
     ours, out = run_ours(cohort / "study.toml", "cytotopics")
-    steps = step_shares(out, ours["seconds"])
-    again, other_out = run_ours(write_variant(cohort, "seed-1", seed=1), "cytotopics, seed 1")
-    truth, labels = read_labels(cohort, out)
-    other_labels = read_labels(cohort, other_out)[1]
-    rows = [ours | quality(truth, labels), again | quality(truth, other_labels)]
-    notes = [
-        f"Cells that passed QC: {len(truth) / ours['cells']:.2%}",
-        f"ARI between seeds: {adjusted_rand_score(labels, other_labels):.3f}",
-    ]
+    steps = against_limits(cohort, out, ours["seconds"])
+    again, other_out = run_ours(write_variant(cohort, "seed-1", seed=1), "seed 1")
+    rows = [ours | score(cohort, out), again | score(cohort, other_out)]
+    seeds = f"ARI between seeds: {between_seeds(out, other_out):.3f}"
     if options.report:
-        row, out = run_ours(cohort / "study.toml", "cytotopics, to the report", "report")
-        rows.append(row)
-        notes.append(f"Report: {(out / 'report.html').stat().st_size / 1e6:.1f} MB")
-    if options.tenfold:
-        rows.append(run_ours(write_variant(cohort, "tenfold", copies=10), "cytotopics, tenfold")[0])
-        notes.append(f"Tenfold takes {rows[-1]['seconds'] / ours['seconds']:.1f} times as long")
+        rows += reports(cohort)
+    others = {"plain": write_cohort(options.scale, plain=True)} if options.plain else {}
     if options.large_file:
-        single = write_single_file(round(LARGE_FILE_EVENTS * options.scale))
-        row, out = run_ours(single / "study.toml", "cytotopics, one file")
-        rows.append(row | quality(*read_labels(single, out)))
+        others["one file"] = write_single_file(round(LARGE_FILE_CELLS * options.scale))
+    for tool, folder in others.items():
+        row, out = run_ours(folder / "study.toml", tool)
+        rows.append(row | score(folder, out))
     if not options.no_peers:
         rows += [run_peer(peer, cohort, options.scale) for peer in CELLS]
 
     table = pd.DataFrame(rows).set_index("tool")
     table.insert(2, "µs per cell", 1e6 * table["seconds"] / table["cells"])
     table.insert(3, "times ours", table["µs per cell"] / table.loc["cytotopics", "µs per cell"])
-    print(table.round(3).to_string(na_rep=""), *notes, steps.round(1).to_string(), sep="\n\n")
+    print(
+        table.round(3).to_string(na_rep=""), seeds, steps.round(2).to_string(na_rep=""), sep="\n\n"
+    )
 
 
 if __name__ == "__main__":
