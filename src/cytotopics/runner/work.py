@@ -2,7 +2,8 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -101,6 +102,23 @@ class Work:
         calls = {at: partial(function, item) for at, item in enumerate(items)}
         done = dict(self._executor.map(calls, here=True))
         return [done[at] for at in calls]
+
+    def start(self, call: Callable[[], Result]) -> "Future[Result]":
+        """As `spread`, for one call that goes on while the caller does something else."""
+        return self._executor.here.submit(call)
+
+    def kept(self, name: str, calls: Sequence["partial[bytes]"], version: Any) -> list[bytes]:
+        """As `spread`, but each result is stored and reused, by its call and `version`."""
+        paths = [self._entry(version, x.func.__qualname__, x.args, x.keywords) for x in calls]
+        made = {path: text for path in paths if (text := read_entry(path))}
+        missing = {path: call for path, call in zip(paths, calls, strict=True) if path not in made}
+        self.files[name] = {"computed": len(missing), "reused": len(made)}
+        with self.step(name):
+            for done, (path, text) in enumerate(self._executor.map(missing, here=True), 1):
+                self.progress(name, done, len(missing))
+                write_entry(path, text)
+                made[path] = text
+        return [made[path] for path in paths]
 
     def each(
         self, name: str, kind: type[Fitted], calls: Mapping[str, "partial[Fitted]"], version: Any
