@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 
 from cytotopics.report.figures import channel_pairs
+from cytotopics.report.figures.as_figure import as_figure
 
 CHANNELS = ["FITC-A", "PE-A", "APC-A", "BV421-A"]
 
@@ -36,6 +37,6 @@ def test_thirty_channels_show_every_pair_once_on_six_pages(rng):
     about = {"view": 0, "kind": "matrix", "samples": ["a"], "matrices": 1, "zero": 0.2}
     axes = pd.DataFrame([about | {"marker": f"CD{n}", "places": rng.bytes(50)} for n in range(30)])
     specs = list(channel_pairs.plan(Run(channel_pairs=axes)))
-    frames = [spec.draw().axes[0].collections[-1].get_paths() for spec in specs]
+    frames = [as_figure(spec.draw()).axes[0].collections[-1].get_paths() for spec in specs]
     assert (len(specs), sum(map(len, frames))) == (6, 30 * 29 // 2)
     assert min(frame.get_extents().width for page in frames for frame in page) > 0.55  # inches

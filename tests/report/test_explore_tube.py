@@ -14,7 +14,6 @@ from cytotopics.fcs.writer import write_fcs
 from cytotopics.notices import Notice, notice
 from cytotopics.report import draw_figure
 from cytotopics.report.explorers import tubes
-from cytotopics.report.figures import render
 from cytotopics.report.run_data import RunData
 
 ODD, CLOGGED, LAST = "<img src=x onerror=alert(1)>'\" odd", "tube 5", "tube 14"
@@ -174,15 +173,15 @@ def test_a_large_cohort_is_drawn_coarser_and_then_goes_on_to_further_pages(page,
         return {x["name"]: len(x["gates"][0]["heights"]) for x in samples if "gates" in x}
 
     run = RunData(page.results)
-    (whole,) = tubes.plan(run)
+    (whole,) = tubes.plan(run).values()
     assert set(bins(whole).values()) == {64 * 64}
     monkeypatch.setattr(tubes, "MOST_BYTES", 0.7 * len(whole.packed))
-    (coarse,) = tubes.plan(run)
+    (coarse,) = tubes.plan(run).values()
     assert len(coarse.packed) <= tubes.MOST_BYTES
     assert (len(bins(coarse)), bins(coarse)[ODD], bins(coarse)[LAST]) == (14, 64 * 64, 32 * 32)
-    assert not list(tubes.further_pages(run))
     monkeypatch.setattr(tubes, "MOST_BYTES", 0.2 * len(whole.packed))
-    (first,), further = tubes.plan(run), dict(tubes.further_pages(run))
+    further = tubes.plan(run)
+    first = further.pop("")
     assert f"room for {len(bins(first))} files" in first.caption
     assert ODD in bins(first)
     for each in first.data["panels"][0]["samples"]:
@@ -202,4 +201,4 @@ def test_an_empty_parent_or_a_missing_share_shows_no_cut(page, visit, explore, c
     assert "Keeps" not in str(tiles(figure))
     assert figure.locator('.tile [aria-label="rule"] line').count() == 0
     for name in ("gate_sized", "gate_t"):
-        assert b"Keeps" not in render(draw_figure(blank.results, name))[0]
+        assert "Keeps" not in str(list(draw_figure(blank.results, name).axes[0].texts))

@@ -5,6 +5,7 @@ import pytest
 
 import cytotopics
 from cytotopics.report.figures import plan_figures
+from cytotopics.report.figures.marks import Dots
 from cytotopics.report.run_data import RunData
 from cytotopics.report.sentences import briefly
 
@@ -22,8 +23,10 @@ def page_of_cohort(data, page_at, tmp_path_factory):
 def drawn(page, name):
     """The values of the dots in each panel of a figure."""
     (spec,) = (each for each in plan_figures(page.results) if each.name == name)
-    panels = ([x.get_ydata() for x in axes.lines] for axes in spec.draw().axes[1:])
-    return [np.concatenate(lines) for lines in panels]
+    panels = (
+        [x.points[:, 1] for x in own.marks if isinstance(x, Dots)] for own in spec.draw().panels
+    )
+    return [np.concatenate(dots) for dots in panels]
 
 
 def test_ps6_rises_in_b_cells_when_their_receptor_is_crosslinked(page_of_cohort):

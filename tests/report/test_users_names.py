@@ -7,6 +7,7 @@ import re
 import cytotopics
 from cytotopics.report.all_tests import all_tests
 from cytotopics.report.figures import plan_figures
+from cytotopics.report.figures.marks import Label
 from cytotopics.report.page import build_page
 from cytotopics.report.paths import listed_settings
 from cytotopics.report.picture import Picture
@@ -70,7 +71,7 @@ def report_of(table, folder, names):
     page = re.sub(
         r'(?s)<(script|style).*?</\1>|figures/\S+svg| data-file="[^"]*"| class="short"', "", page
     )
-    drawn = [[text.get_text() for text in spec.draw().axes[0].texts] for spec in specs]
+    drawn = [[x.text for x in spec.draw().marks if isinstance(x, Label)] for spec in specs]
     return (
         html.unescape(page),
         tests,

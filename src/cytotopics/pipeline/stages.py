@@ -127,7 +127,7 @@ def with_early_page(results: Stored, cache: Cache) -> Stored:
     def build(work: Work, out: Writer) -> None:
         from cytotopics.report import write_early_page
 
-        write_early_page(results, out, work.progress)
+        write_early_page(results, out, work)
 
     stage = Stage("early page", (results.record,), build, "report", fingerprints.of_code())
     return results if layout.REPORT in results.files else results | cache.get(stage)
@@ -160,6 +160,6 @@ def _report(results: Stored) -> Stage:
     def build(work: Work, out: Writer) -> None:
         from cytotopics.report import write_report  # matplotlib is slow to import
 
-        write_report(results, out, work.progress)
+        write_report(results, out, work)
 
     return Stage("report", (results.record,), build, version=fingerprints.of_code())

@@ -31,9 +31,15 @@ def channel_ticks(run: RunData, name: str, low: float, high: float, room: int = 
 
 
 def transform_of(run: RunData, name: str) -> Transform:
+    return run.once(_transforms).get(name, Linear())
+
+
+def _transforms(run: RunData) -> dict[str, Transform]:
+    """By marker, and by channel."""
     panel, step = run["panel"], run.results.model(TransformChannels.name, TransformChannels)
-    channel = dict(zip(panel["marker"], panel["channel"], strict=True)).get(name, name)
-    return step.transforms.get(channel, Linear()) if step else Linear()
+    own = dict(step.transforms) if step else {}
+    named = zip(panel["marker"], panel["channel"], strict=True)
+    return own | {marker: own.get(channel, Linear()) for marker, channel in named}
 
 
 def ticks(scale: Transform, low: float, high: float, room: int = ROOM) -> list[Tick]:

@@ -86,6 +86,11 @@ def unstable_topics(run: RunData) -> list[str]:
 
 
 def _differed_at_first(run: RunData, row: pd.Series) -> bool:
-    tests, own = run["tests"], ["kind", "feature", "outcome"]
-    at_first = (tests["term"] == "level") & (tests["visit"] == row["since"])
-    return bool((tests[at_first & (tests["q"] < LEVEL)][own] == row[own]).all(axis=1).any())
+    return (row["kind"], row["feature"], row["outcome"], row["since"]) in run.once(_differences)
+
+
+def _differences(run: RunData) -> set[tuple[str, ...]]:
+    """The kind, feature, outcome and visit of each supporting test of a level that passes."""
+    tests = run["tests"]
+    passing = tests[(tests["term"] == "level") & (tests["q"] < LEVEL)]
+    return set(map(tuple, passing[["kind", "feature", "outcome", "visit"]].to_numpy()))

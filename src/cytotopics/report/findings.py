@@ -1,6 +1,9 @@
 """What the primary tests found, one subject at a time."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any
 
 import pandas as pd
 
@@ -9,7 +12,7 @@ from cytotopics.features import POPULATION_KINDS
 from cytotopics.notices import Notice
 from cytotopics.report import sentences
 from cytotopics.report.caveats import STAINING, caveats
-from cytotopics.report.run_data import RunData, Shown
+from cytotopics.report.run_data import Row, RunData, Shown, rows_of
 from cytotopics.report.sentences import visit_name
 from cytotopics.stats.leading import MOST_LEADING, told
 from cytotopics.wording.explanations import explain
@@ -138,7 +141,10 @@ def _subject(run: RunData, outcome: str, rows: pd.DataFrame) -> Subject:
     passing = tested[tested["q_primary"] < LEVEL]
     plain = _in_order(run, passing[passing["population"] == ""])
     shown = pd.concat([plain, told(passing).groupby("kind").head(MOST_TOLD)])
-    findings = [_finding(run, row, passing) for _, row in shown.iterrows()]
+    passing = passing.assign(named=~passing["population"].isin(run.legend.clusters))
+    ranked = passing.sort_values(["named", "size"], ascending=False)
+    others = dict(zip(ranked.index, rows_of(ranked), strict=True))
+    findings = [_finding(run, row, others) for _, row in shown.iterrows()]
     untested = {
         str(question): f"Not tested: {asked(outcome, str(question))}. {_commonest_reason(own)}"
         for question, own in rows.groupby("question", sort=False)
@@ -169,18 +175,16 @@ def within(run: RunData) -> str:
     return f"Change between {series(name for name, levels in parts.items() if len(levels) > 1)}"
 
 
-def _finding(run: RunData, row: pd.Series, passing: pd.DataFrame) -> Finding:
+def _finding(run: RunData, row: pd.Series, passing: Mapping[Any, Row]) -> Finding:
     # Thinning is a precaution, taken on slight evidence. It is news only where yield does differ.
     elsewhere = set(_SAID_ELSEWHERE) - ({"thinned"} if row["yield_differs"] else set())
     remarks = explain(each for each in row["note"] if each.kind not in elsewhere)
     beside = ""
     if row["population"]:
-        same = ["kind", "question", "told_under"]
-        others = passing[(passing[same] == row[same]).all(axis=1)].drop(row.name)
-        others = others.assign(named=~others["population"].isin(run.legend.clusters))
-        beside = sentences.told_with(
-            run, row, others.sort_values(["named", "size"], ascending=False)
-        )
+        fact = itemgetter("kind", "question", "told_under")
+        own = fact(row)
+        others = [x for place, x in passing.items() if place != row.name and fact(x) == own]
+        beside = sentences.told_with(run, row, others)
     return Finding(
         row,
         run.legend.feature_colour(row["kind"], row["feature"]),

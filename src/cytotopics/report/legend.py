@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import product, starmap
 
 import numpy as np
@@ -122,8 +123,11 @@ class Legend:
 
     def visit_colour(self, visit: str) -> str:
         """Visits are ordered, so they run from light to dark."""
-        depth = np.linspace(0.35, 0.95, len(self.visits))[self.visits.index(visit)]
-        return to_hex(colormaps["Purples"](depth))
+        return self._visit_colours[self.visits.index(visit)]
+
+    @cached_property
+    def _visit_colours(self) -> list[str]:
+        return list(map(to_hex, colormaps["Purples"](np.linspace(0.35, 0.95, len(self.visits)))))
 
     def condition_colour(self, condition: str) -> str:
         return _pick(_LEVELS, self.conditions, condition)

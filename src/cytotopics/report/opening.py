@@ -8,7 +8,7 @@ import pandas as pd
 
 from cytotopics.effects import LEVEL
 from cytotopics.report import content, sentences
-from cytotopics.report.findings import Finding, Subject
+from cytotopics.report.findings import Finding, Subject, subjects
 from cytotopics.report.run_data import RunData
 from cytotopics.topics.summaries import NAMING_CLUSTERS, TOP_CLUSTERS, naming_clusters
 from cytotopics.wording.warnings import asked
@@ -28,6 +28,11 @@ class Claim:
     numbers: str
     beside: str
     caveats: list[str]
+
+
+def all_claims(run: RunData) -> list[tuple[Subject, list[Claim]]]:
+    """The subjects that have any."""
+    return [(x, told) for x in run.once(subjects) if (told := claims(run, x))]
 
 
 def claims(run: RunData, subject: Subject) -> list[Claim]:
@@ -156,7 +161,7 @@ def _next_largest(run: RunData, subject: Subject, lead: Finding) -> str:
         for each in subject.of_kind(lead.row["kind"])[1:]
         if each.row[_SAME_TEST[:2]].equals(lead.row[_SAME_TEST[:2]]) and not _is_weaker(each, lead)
     ]
-    return " ".join(sentences.alongside(run, lead.row, pd.DataFrame(rows[:2]))) if rows else ""
+    return " ".join(sentences.alongside(run, lead.row, rows[:2]))
 
 
 def _is_weaker(found: Finding, lead: Finding) -> bool:

@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from dataclasses import dataclass
+from functools import cached_property
 
 from cytotopics.report.figures import FigureSpec
 from cytotopics.store.layout import file_stem
@@ -19,7 +20,7 @@ class Picture:
     inches: tuple[float, float]
     holds: str = ""  # its panels, axes and colours, in words
 
-    @property
+    @cached_property
     def address(self) -> str:
         return f"data:{self.media_type};base64,{b64encode(self.image).decode()}"
 

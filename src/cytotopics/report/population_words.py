@@ -1,9 +1,7 @@
 """What a feature of a population is called, in a sentence and on an axis."""
 
-import pandas as pd
-
 from cytotopics.populations import PANEL_MARK
-from cytotopics.report.run_data import RunData
+from cytotopics.report.run_data import Row, RunData
 from cytotopics.wording.words import quoted
 
 UNGATED = "events after QC"
@@ -25,17 +23,17 @@ def cells_of(run: RunData, kind: str, population: str) -> str:
     )
 
 
-def measure_of(run: RunData, row: pd.Series) -> str:
+def measure_of(run: RunData, row: Row) -> str:
     """Such as "level of pS6 in B cells"."""
     panel = panel_of(run, row)
     return _measure_of(run, row) + f" (panel {panel})" * bool(panel)
 
 
-def panel_of(run: RunData, row: pd.Series) -> str:
+def panel_of(run: RunData, row: Row) -> str:
     return row["population"].partition(PANEL_MARK)[0] if run.results.panels else ""
 
 
-def _measure_of(run: RunData, row: pd.Series) -> str:
+def _measure_of(run: RunData, row: Row) -> str:
     own, parent = (cells_of(run, row["kind"], row[name]) for name in ("population", "parent"))
     if row["kind"] == "absolute":
         return f"absolute count of {own}"
@@ -45,11 +43,15 @@ def _measure_of(run: RunData, row: pd.Series) -> str:
     return f"share of {own} {'within' if parent.startswith('the ') else 'among'} {parent}"
 
 
-def is_median(row: pd.Series) -> bool:
+def is_median(row: Row) -> bool:
     return bool(row["marker"] and not row["parent"])
 
 
 def scale_name(run: RunData, marker: str) -> str:
+    return run.once(_scale_name, marker)
+
+
+def _scale_name(run: RunData, marker: str) -> str:
     panel = run["panel"]
     scales = set(panel["transform"][panel["marker"] == marker]) or set(
         panel["transform"][panel["role"] == "marker"]
@@ -58,7 +60,7 @@ def scale_name(run: RunData, marker: str) -> str:
     return "files' own" if name == "none" else name
 
 
-def axis_name(run: RunData, row: pd.Series) -> str:
+def axis_name(run: RunData, row: Row) -> str:
     if row["kind"] == "absolute":
         return "Cells per µL"
     if is_median(row):

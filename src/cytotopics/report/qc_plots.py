@@ -40,7 +40,7 @@ class QcPlot:
 
 def qc_plots(run: RunData) -> dict[str, QcPlot]:
     """By sample, for one panel's `run`."""
-    kept = run.samples["events_after_qc"]
+    kept = run["samples"].set_index("sample")["events_after_qc"]
     traces = (x for x in run["qc_traces"].to_dict("records") if len(x["events"]))
     return {trace["sample"]: _plot(trace, kept[trace["sample"]]) for trace in traces}
 

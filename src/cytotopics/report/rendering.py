@@ -1,24 +1,30 @@
 """Filling the templates, with the styles, scripts and as many pictures as there is room for."""
 
-from collections.abc import Sequence
-from datetime import date
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from importlib.resources import files
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from cytotopics.report import introduction
 from cytotopics.report.picture import Picture
-from cytotopics.report.run_data import RunData
 
 MOST_BYTES = 24_000_000
 
 
-def rendered(
-    run: RunData, pictures: Sequence[Picture], made: date | None, partial_as: str = "", **parts: Any
-) -> str:
+def rendered(pictures: Sequence[Picture], **parts: Any) -> str:
+    """With all the pictures, unless the page is then too large."""
+    render = partial(_template(), cautions=sum(map(len, parts["doubts"].values())), **parts)
+    if sum(map(_size, pictures)) < MOST_BYTES:
+        page = render(embedded={picture.spec.name for picture in pictures})
+        if len(page.encode()) <= MOST_BYTES:
+            return page
+    return render(embedded=_fitting(pictures, MOST_BYTES - len(render(embedded=()).encode())))
+
+
+@cache
+def _template() -> Callable[..., str]:
     templates = Environment(
         loader=PackageLoader("cytotopics.report", "assets"),
         autoescape=True,
@@ -27,20 +33,12 @@ def rendered(
         lstrip_blocks=True,
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    render = partial(
+    return partial(
         templates.get_template("report.html").render,
         styles=_assets("styles", ".css"),
         libraries=_libraries(),
         scripts=_assets("scripts", ".js"),
-        title=introduction.title(run),
-        size=introduction.cohort_size(run),
-        made=made,
-        versions=run.results.record["versions"],
-        partial_as=partial_as,
-        cautions=sum(map(len, parts["doubts"].values())),
-        **parts,
     )
-    return render(embedded=_fitting(pictures, MOST_BYTES - len(render(embedded=()).encode())))
 
 
 def _assets(folder: str, ending: str) -> Markup:
@@ -55,11 +53,15 @@ def _libraries() -> Markup:
     return Markup("/*\n{}*/\n{}").format(_assets("vendor", ".LICENSE"), _assets("vendor", ".js"))
 
 
+def _size(picture: Picture) -> int:
+    return len(picture.address) + len(picture.spec.caption + picture.holds)
+
+
 def _fitting(pictures: Sequence[Picture], room: int) -> set[str]:
     """The names of those that the page has room for. The later pages of long figures go first."""
     kept = set()
     for picture in sorted(pictures, key=lambda x: x.spec.page):
-        if (size := len(picture.address) + len(picture.spec.caption + picture.holds)) <= room:
+        if (size := _size(picture)) <= room:
             room -= size
             kept.add(picture.spec.name)
     return kept

@@ -1,9 +1,10 @@
 """The results as the page and the figures read them: each table once, and a few views of them."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Hashable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from cytotopics.cells.types.step import TypeCells
@@ -16,8 +17,16 @@ from cytotopics.store.stored import Stored
 from cytotopics.wording.words import quoted, series
 
 Shown = tuple[str, str, str]  # a kind of feature, the feature and an outcome, as in the tests
+Row = pd.Series | Mapping[str, Any]  # of the tests
+Made = TypeVar("Made")
 
 _BY_CONDITION = ("samples", "patient_values", "kaplan_meier")
+
+
+def rows_of(tests: pd.DataFrame) -> list[dict[str, Any]]:
+    """Far quicker to read than a Series each. Numbers stay numpy's, which do not overflow."""
+    names, columns = list(tests), [values.to_numpy() for _, values in tests.items()]
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 class RunData:
@@ -25,11 +34,27 @@ class RunData:
 
     def __init__(self, results: Stored, panel: str = "") -> None:
         self.results, self.panel = results, panel
-        self.legend = Legend(results)
         self.summary: dict[str, Any] = results.record["summary"]
-        self.settings: dict[str, Any] = results.record["settings"]
-        self.projected = results.projected
         self._frames: dict[str, pd.DataFrame] = {}
+        self._made: dict[Hashable, Any] = {}
+
+    @cached_property
+    def legend(self) -> Legend:
+        return Legend(self.results)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.results.record["settings"]
+
+    @property
+    def projected(self) -> bool:
+        return self.results.projected
+
+    def once(self, make: Callable[..., Made], *given: Hashable) -> Made:
+        """`make(self, *given)`, shared like the frames."""
+        if (make, given) not in self._made:
+            self._made[make, given] = make(self, *given)
+        return self._made[make, given]
 
     def __getitem__(self, name: str) -> pd.DataFrame:
         """A table or detail. It is empty if the run did not make it."""
@@ -111,6 +136,9 @@ class RunData:
 
     def outcome(self, name: str) -> pd.DataFrame:
         """`level`, `value` and `event`, by patient, with a row for each sample if it varies."""
+        return self.once(RunData._outcome, name)
+
+    def _outcome(self, name: str) -> pd.DataFrame:
         rows = self["outcomes"][self["outcomes"]["outcome"] == name].set_index("patient")
         return rows.dropna(subset=["level", "value", "event"], how="all")
 
@@ -134,16 +162,36 @@ class RunData:
 
     def scale_of(self, marker: str) -> str:
         """The name of the scale that a marker was transformed to."""
-        return self["panel"].set_index("marker")["transform"][marker]
+        return self._scales[marker]
+
+    @cached_property
+    def _scales(self) -> dict[str, str]:
+        return dict(zip(self["panel"]["marker"], self["panel"]["transform"], strict=True))
 
     def values(self, kind: str, feature: str) -> pd.DataFrame:
         """What was tested of a topic, a ratio or a leading finding, patients by occasions."""
-        rows = self["patient_values"]
         if kind in POPULATION_KINDS:
-            rows = self["leading_values"][self["leading_values"]["kind"] == kind]
-        rows = rows[rows["feature"] == feature]
-        table = self._with_occasion(rows).pivot(index="patient", columns="occasion", values="value")
-        return table.reindex(columns=self.legend.occasions)
+            return self.once(RunData._values, "leading_values", kind, feature)
+        return self.once(RunData._values, "patient_values", "", feature)
+
+    def _values(self, name: str, kind: str, feature: str) -> pd.DataFrame:
+        rows = self[name]
+        own = (rows["feature"].to_numpy() == feature) & (
+            not kind or rows["kind"].to_numpy() == kind
+        )
+        patients, times, conditions = (
+            rows[x].to_numpy()[own] for x in ("patient", "time", "condition")
+        )
+        names, places = np.unique(patients, return_inverse=True)
+        occasions, table = (
+            self.legend.occasions,
+            np.full((len(names), len(self.legend.occasions) + 1), np.nan),
+        )
+        columns = pd.Index(occasions).get_indexer(
+            list(map(self.legend.occasion, times, conditions))
+        )
+        table[places, columns] = rows["value"].to_numpy()[own]  # the last is of no occasion
+        return pd.DataFrame(table[:, :-1], pd.Index(names, name="patient"), occasions)
 
     @cached_property
     def tests(self) -> pd.DataFrame:
@@ -153,9 +201,12 @@ class RunData:
     def primary(self, kind: str, feature: str, outcome: str) -> pd.DataFrame:
         """A feature's primary rows on an outcome, by question. Older folders have none."""
         rows = self.primaries(outcome, [kind])
-        return rows[rows["feature"] == feature].set_index("question")
+        return rows[rows["feature"].to_numpy() == feature].set_index("question")
 
     def primaries(self, outcome: str, kinds: Collection[str] = ("topic", "ratio")) -> pd.DataFrame:
+        return self.once(RunData._primaries, outcome, frozenset(kinds))
+
+    def _primaries(self, outcome: str, kinds: Collection[str]) -> pd.DataFrame:
         rows = self._primary
         return rows[(rows["outcome"] == outcome) & rows["kind"].isin(kinds)]
 

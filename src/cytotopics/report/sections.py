@@ -1,10 +1,10 @@
 """The page's sections of figures and tables, in their order."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from cytotopics.report import findings, page_tables
-from cytotopics.report.explorers import plan_explorers, tubes
+from cytotopics.report.explorers import plan_explorers
 from cytotopics.report.explorers.spec import Explorer
 from cytotopics.report.figures import FigureSpec
 from cytotopics.report.methods import cleanup_note
@@ -32,8 +32,8 @@ class PageSection:
         return not any([*self.tables, self.figures, self.explorers, self.trees, self.note])
 
 
-def all_sections(run: RunData, pictures: Sequence[Picture]) -> dict[str, PageSection]:
-    """Those that have a table, a figure or a note."""
+def all_sections(run: RunData) -> dict[str, PageSection]:
+    """Still without their pictures, and the plots of the tubes."""
     outcomes = "Time and outcomes" if run.summary["cohort"]["outcomes"] else findings.within(run)
     if len(run.legend.occasions) == 1:
         outcomes = "Outcomes"
@@ -47,15 +47,13 @@ def all_sections(run: RunData, pictures: Sequence[Picture]) -> dict[str, PageSec
         "types": PageSection("Cell types", trees=type_trees(run)),
         "clusters": PageSection("Clusters", _by_panel(run, page_tables.clusters_table)),
     }
-    return _filled(sections | _preprocessing(run), plan_explorers(run), pictures)
+    for each in plan_explorers(run):
+        sections[each.section].explorers.append(each)
+    return sections | early_sections(run)
 
 
-def early_sections(run: RunData, pictures: Sequence[Picture]) -> dict[str, PageSection]:
+def early_sections(run: RunData) -> dict[str, PageSection]:
     """Of a run that stopped after preprocessing."""
-    return _filled(_preprocessing(run), tubes.plan(run), pictures)
-
-
-def _preprocessing(run: RunData) -> dict[str, PageSection]:
     batches = "Batches" if len(run.legend.batches) > 1 else "Markers"
     return {
         "samples": PageSection("Samples", [page_tables.samples_table(run)]),
@@ -66,9 +64,13 @@ def _preprocessing(run: RunData) -> dict[str, PageSection]:
     }
 
 
-def _filled(
+def filled(
     sections: dict[str, PageSection], explorers: Iterable[Explorer], pictures: Sequence[Picture]
 ) -> dict[str, PageSection]:
+    """With these added, those that have a table, a figure or a note."""
+    sections = {
+        key: replace(x, figures=[], explorers=[*x.explorers]) for key, x in sections.items()
+    }
     for each in explorers:
         sections[each.section].explorers.append(each)
     for picture in pictures:

@@ -1,13 +1,14 @@
 """A primary test in plain words: what was found, and how large it is."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+import numpy as np
 import pandas as pd
 
 from cytotopics.notices import Notice
 from cytotopics.report.population_words import cells_of, is_median, measure_of, panel_of, scale_name
-from cytotopics.report.run_data import RunData
+from cytotopics.report.run_data import Row, RunData
 from cytotopics.tables.values import fold
 from cytotopics.wording.explanations import explain, step_of
 from cytotopics.wording.words import counted, number, percent, quoted, sentence, series, stated
@@ -20,7 +21,7 @@ _DEATHS = ("dead", "death", "deceased", "died")
 _FOLDS = ("typical", "share", "fold", "odds", "number")  # the scales that are logs
 
 
-def headline(run: RunData, row: pd.Series, called: str = "") -> str:
+def headline(run: RunData, row: Row, called: str = "") -> str:
     """`called` takes the place of the feature's name."""
     name = run.legend.feature_name(row["kind"], row["feature"])
     name = name if row["kind"] == "topic" else f"the {row['kind']} {quoted(name)}"
@@ -51,7 +52,7 @@ def headline(run: RunData, row: pd.Series, called: str = "") -> str:
     return sentence(f"{name} was {way} {between_sides(only)}{norm}")
 
 
-def _of_hazard(run: RunData, row: pd.Series, name: str, contrasts: list[Contrast]) -> str:
+def _of_hazard(run: RunData, row: Row, name: str, contrasts: list[Contrast]) -> str:
     on = row["effect"].facts["on"]
     amount = {"share": "a larger share", "fold": "a higher value"}.get(on, "more")
     what = f"a higher {name.removeprefix('the ')}" if row["population"] else f"{amount} of {name}"
@@ -70,19 +71,23 @@ def _risk(run: RunData, outcome: str, way: str) -> str:
     return f"a {way} hazard for {outcome}: {time} {run.endpoint(outcome)}"
 
 
-def _relative_move(row: pd.Series) -> str:
+def _relative_move(row: Row) -> str:
     """A higher change is a larger rise or a smaller fall. The two sides' medians may tell which."""
     if_rising, if_falling = ("rose more", "fell less")
     if row["direction"] == "lower":
         if_rising, if_falling = ("rose less", "fell more")
-    moves = row[["median_reference", "median_other"]]
+    moves = _two_medians(row)
     telling = row["effect"].facts["on"] != "typical" and not medians_disagree(row)
     if telling and ((moves > 0).all() or (moves < 0).all()):
         return if_rising if (moves > 0).all() else if_falling
     return f"{if_rising} or {if_falling}"
 
 
-def medians_disagree(row: pd.Series) -> bool:
+def _two_medians(row: Row) -> np.ndarray:
+    return np.array([row["median_reference"], row["median_other"]], float)
+
+
+def medians_disagree(row: Row) -> bool:
     gap = row["median_other"] - row["median_reference"]
     return bool(gap < 0 if row["direction"] == "higher" else gap > 0)
 
@@ -119,12 +124,12 @@ def _in_condition(condition: str) -> str:
     return condition and f"in {quoted(condition)}"
 
 
-def numbers(run: RunData, row: pd.Series) -> str:
+def numbers(run: RunData, row: Row) -> str:
     """The effect and its interval, the values behind it, and the test."""
     return " ".join(filter(None, [_effect(run, row), _share(row), _medians(row), _test(row)]))
 
 
-def how_much(run: RunData, row: pd.Series) -> str:
+def how_much(run: RunData, row: Row) -> str:
     """The numbers that a reader takes away."""
     evidence = f"{stated('q', row['q_primary'])}, {counted(int(row['n']), 'patient')}"
     if adjusted := row["effect"].facts["adjusted"]:
@@ -134,26 +139,32 @@ def how_much(run: RunData, row: pd.Series) -> str:
     return f"{_medians(row)} {_effect(run, row).removesuffix('.')}; {evidence}.".strip()
 
 
-def told_with(run: RunData, row: pd.Series, others: pd.DataFrame) -> str:
+def told_with(run: RunData, row: Row, others: Sequence[Row]) -> str:
     """The findings that are told under this one, and its population's complement."""
-    kind, tests, parts = row["kind"], run.tests, []
-    for rest in tests["population"][
-        (tests["mirror_of"] == row["feature"]) & (tests["kind"] == kind)
-    ][:1]:
+    kind, parts = row["kind"], []
+    if (rest := run.once(_complements).get((kind, row["feature"]))) is not None:
         parts.append(f"The rest are {cells_of(run, kind, rest)}, for which the reverse holds.")
     return " ".join([*parts, *alongside(run, row, others)])
 
 
-def alongside(run: RunData, row: pd.Series, others: pd.DataFrame) -> Iterator[str]:
+def _complements(run: RunData) -> dict[tuple[str, str], str]:
+    """By kind and feature, the first population that mirrors it."""
+    rows = run.tests[::-1]
+    return dict(
+        zip(zip(rows["kind"], rows["mirror_of"], strict=True), rows["population"], strict=True)
+    )
+
+
+def alongside(run: RunData, row: Row, others: Sequence[Row]) -> Iterator[str]:
     """Other findings of the same comparison, by whether they go the same way."""
     leads = {True: "The same holds for", False: "The reverse holds for"}
     for same, lead in leads.items():
-        rows = others[(others["direction"] == row["direction"]) == same]
-        if named := series((briefly(run, each, row) for _, each in rows.iterrows()), _MOST_BESIDE):
+        rows = (each for each in others if (each["direction"] == row["direction"]) == same)
+        if named := series((briefly(run, each, row) for each in rows), _MOST_BESIDE):
             yield f"{lead} {named}."
 
 
-def briefly(run: RunData, row: pd.Series, lead: pd.Series) -> str:
+def briefly(run: RunData, row: Row, lead: Row) -> str:
     """A population or cluster, with its effect. It names what it does not share with the `lead`."""
     name = cells_of(run, row["kind"], row["population"])
     if row["kind"] == "cluster":
@@ -165,11 +176,11 @@ def briefly(run: RunData, row: pd.Series, lead: pd.Series) -> str:
     ends, signed, unit = _ends(run, row)
     unit *= unit != _ends(run, lead)[2]
     panel = panel_of(run, row) if panel_of(run, row) != panel_of(run, lead) else ""
-    effect = f"{_measure(row)} {number(ends.iloc[0], 2, signed)}{unit}"
+    effect = f"{_measure(row)} {number(float(ends[0]), 2, signed)}{unit}"
     return f"{name} ({panel and f'panel {panel}, '}{effect})"
 
 
-def _measure(row: pd.Series) -> str:
+def _measure(row: Row) -> str:
     """What the estimate is called."""
     facts = row["effect"].facts
     inner = facts["contrasts"][:-1]
@@ -184,9 +195,12 @@ def _measure(row: pd.Series) -> str:
     return "difference of differences" if inner[0]["role"] == "outcome" else "difference in change"
 
 
-def _ends(run: RunData, row: pd.Series) -> tuple[pd.Series, bool, str]:
+def _ends(run: RunData, row: Row) -> tuple[np.ndarray, bool, str]:
     """The estimate and its interval as they are shown, whether they have a sign, and the unit."""
-    on, ends = row["effect"].facts["on"], row[["estimate", "low", "high"]]
+    on, ends = (
+        row["effect"].facts["on"],
+        np.array([row["estimate"], row["low"], row["high"]], float),
+    )
     if row["test"] == "cox_per_sd":
         return ends, False, ""
     if on in _FOLDS:
@@ -196,25 +210,25 @@ def _ends(run: RunData, row: pd.Series) -> tuple[pd.Series, bool, str]:
     return ends, True, f" on the {scale_name(run, row['marker'])} scale" if on == "level" else ""
 
 
-def _effect(run: RunData, row: pd.Series) -> str:
+def _effect(run: RunData, row: Row) -> str:
     facts, label, (ends, signed, unit) = row["effect"].facts, _measure(row), _ends(run, row)
     if row["test"] == "cox_per_sd":
         label += " per standard deviation" + " on a log scale" * (facts["on"] in _FOLDS)
     steps = " and ".join(step_of(each) for each in facts["contrasts"] if each["shape"] != "pair")
-    estimate, low, high = (number(each, signed=signed) for each in ends)
+    estimate, low, high = (number(each, signed=signed) for each in ends.tolist())
     return sentence(f"{label}{steps and f', {steps}'}: {estimate}{unit} (95% CI {low} to {high})")
 
 
-def _share(row: pd.Series) -> str:
+def _share(row: Row) -> str:
     if pd.isna(share := row["share_estimate"]):
         return ""
     ratio = share if row["test"] == "cox_per_sd" else 2**share
     return f"For its share of all cells, the {_measure(row)} is {number(ratio)}."
 
 
-def _medians(row: pd.Series) -> str:
-    medians = row[["median_reference", "median_other"]]
-    if medians.isna().any():
+def _medians(row: Row) -> str:
+    medians = _two_medians(row)
+    if np.isnan(medians).any():
         return ""
     *inner, outer = row["effect"].facts["contrasts"]
     on = row["effect"].facts["on"]
@@ -225,14 +239,14 @@ def _medians(row: pd.Series) -> str:
             return number(value, signed=bool(inner)) + " per µL" * (on == "number")
         return f"{number(100 * value, 2, signed=True)} points" if inner else percent(value)
 
-    sides = zip(medians, ("reference", "other"), row["effect"].facts["sizes"], strict=True)
+    sides = zip(medians.tolist(), ("reference", "other"), row["effect"].facts["sizes"], strict=True)
     parts = " and ".join(f"{shown(x)} {_at(outer, side)} (n\xa0=\xa0{n:,})" for x, side, n in sides)
     verb = "was" if not inner else "differed by" if inner[0]["role"] == "outcome" else "moved by"
     noun = " share" if is_share else {"number": " count", "level": " level"}.get(on, "")
     return f"The median{noun} {verb} {parts}."
 
 
-def _test(row: pd.Series) -> str:
+def _test(row: Row) -> str:
     facts = row["effect"].facts
     name = "Cox model" if row["test"] == "cox_per_sd" else "Linear model"
     name = "Moderated t-test" if row["prior_df"] > 0 else name

@@ -34,7 +34,7 @@ def flags_in_words(run: RunData) -> dict[str, list[str]]:
     """By sample, over all panels."""
     told: dict[str, list[str]] = {}
     for panel in run.by_panel:
-        for sample, flags in tube_flags(panel).items():
+        for sample, flags in panel.once(tube_flags).items():
             for _, gate, reason in flags:
                 places = {"panel": panel.panel, "gate": gate}
                 where = ", ".join(f"{kind} {quoted(x)}" for kind, x in places.items() if x)
@@ -48,7 +48,7 @@ def _outliers(run: RunData) -> Iterator[tuple[str, Flag]]:
     gates = run["gates"].assign(reason=run["gates"]["outlier"].fillna("").astype(str))
     odd = gates[gates["reason"] != ""]
     moved = odd["gate"][odd["reason"].str.contains(_CUT_REASON, regex=False)].unique()
-    plots = gate_plots(run) if len(moved) else {}
+    plots = run.once(gate_plots) if len(moved) else {}
     cuts = {gate: _cuts(plots, gate) for gate in moved}
     usual = {gate: float(np.median(list(each.values()))) for gate, each in cuts.items() if each}
     for sample, gate, reason in odd[["sample", "gate", "reason"]].to_numpy():

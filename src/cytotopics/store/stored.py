@@ -1,7 +1,7 @@
 """Results as they are stored, read only if they are as they were written."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from io import BytesIO
@@ -68,6 +68,18 @@ class Stored:
         found = Stored(record, files)
         files |= {f"tables/{x}.csv": partial(self._rows_of, x, panel, found) for x in shared}
         return found
+
+    def only(self, names: Sequence[str], parts: Sequence[str], stage: str) -> "Stored":
+        """These tables and details, parts of the model and one stage's summary, and no more."""
+        places = [path for name in names for path in _places(name)]
+        places += [f"{layout.MODEL}/{part}.json" for part in parts]
+        files = {path: self.files[path] for path in places if path in self.files}
+        record = {
+            "summary": {stage: self.record["summary"].get(stage)},
+            "columns": {x: self.record["columns"][x] for x in names if x in self.record["columns"]},
+            "files": {path: self.record["files"][path] for path in files},
+        }
+        return Stored(record, files)
 
     def _rows_of(self, name: str, panel: str, own: "Stored") -> bytes:
         rows, mark = self.table(name), in_panel(panel, "")

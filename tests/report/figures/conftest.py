@@ -6,7 +6,7 @@ from matplotlib.text import Text
 
 import cytotopics
 from cytotopics.report.figures import plan_figures
-from cytotopics.report.figures.style import house_style
+from cytotopics.report.figures.as_figure import as_figure, house_style
 from cytotopics.store.folder import open_results
 
 
@@ -23,16 +23,17 @@ def draw(stored):
     def draw(name, results=stored):
         if results not in planned:
             planned[results] = {spec.name: spec for spec in plan_figures(results)}
-        return planned[results][name].draw()
+        return as_figure(planned[results][name].draw())
 
     return draw
 
 
 @pytest.fixture(scope="session")
 def layout_faults():
-    """Lists the labels of a figure that overlap another or run off the page."""
+    """Lists the labels of a drawing that overlap another or run off the page."""
 
-    def faults(figure):
+    def faults(drawing):
+        figure = as_figure(drawing)
         with house_style():
             figure.set_dpi(200)
             renderer = FigureCanvasAgg(figure).get_renderer()

@@ -11,9 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cytotopics.report.figures import plan_figures, render
+from cytotopics.report.figures import plan_figures
+from cytotopics.report.figures.as_png import as_png
+from cytotopics.report.figures.as_svg import as_svg
 from cytotopics.report.figures.sheet import Sheet
-from cytotopics.report.figures.style import house_style
 from cytotopics.report.figures.text import fit, number, q_text, width_of
 from cytotopics.store.layout import file_stem
 from cytotopics.store.stored import Stored
@@ -78,6 +79,11 @@ def _renamed(value):
     return value
 
 
+def files_of(results, name):
+    (drawing,) = (spec.draw() for spec in plan_figures(results) if spec.name == name)
+    return as_svg(drawing), as_png(drawing)
+
+
 def one_of_each(results):
     specs = plan_figures(results, patients=True)
     first = next((spec.patient for spec in specs if spec.patient), None)
@@ -109,10 +115,10 @@ def test_long_and_hostile_names_neither_overlap_nor_run_off_the_page(stored, lay
     assert {name: found for name, found in faults.items() if found} == {}
 
 
-def test_hostile_names_stay_text(stored, draw):
+def test_hostile_names_stay_text(stored):
     results = Renamed(stored)
     with warnings.catch_warnings(action="error"):
-        svg, png = render(draw("topic_fractions", results))
+        svg, png = files_of(results, "topic_fractions")
     page = ElementTree.fromstring(svg)
     texts = [text.text for text in page.findall(".//{*}text")]
     assert "_$x^{$" in texts
@@ -161,19 +167,19 @@ def test_a_gate_that_no_event_reaches_is_drawn_as_empty(stored, draw):
         assert figure.axes[0].texts[1].get_text().startswith("empty")
 
 
-def test_the_users_settings_are_neither_used_nor_changed(draw):
-    plain = render(draw("cells_kept"))
+def test_the_users_settings_are_neither_used_nor_changed(stored, draw):
+    plain = files_of(stored, "cells_kept")
     with matplotlib.rc_context({"font.size": 30, "text.usetex": True, "savefig.bbox": "tight"}):
         before = json.dumps(dict(dict.items(matplotlib.rcParams)), default=str)
-        assert render(draw("cells_kept")) == plain
+        assert files_of(stored, "cells_kept") == plain
+        assert {text.get_fontsize() for text in draw("cells_kept").axes[0].texts} == {6, 7}
         assert json.dumps(dict(dict.items(matplotlib.rcParams)), default=str) == before
 
 
 @given(st.text("aW i_\t\n\0é患$", max_size=80), st.floats(0.2, 3), st.integers(1, 2))
 def test_fitted_text_fits(text, width, lines):
-    with house_style():
-        fitted = fit(text, width, lines=lines)
-        assert width_of(fitted) <= width
+    fitted = fit(text, width, lines=lines)
+    assert width_of(fitted) <= width
     assert fitted.count("\n") < lines
     assert fitted.replace("\n", "").isprintable()
 

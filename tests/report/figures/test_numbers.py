@@ -10,6 +10,7 @@ from matplotlib.colors import to_hex
 
 from cytotopics.cells.cell_map import markers_of
 from cytotopics.report.figures import plan_figures
+from cytotopics.report.figures.as_figure import as_figure
 from cytotopics.report.figures.text import q_text
 from cytotopics.report.figures.tiles import few
 from cytotopics.report.legend import Legend, in_order
@@ -138,7 +139,7 @@ def test_an_interaction_is_drawn_as_its_four_groups(crossed, draw):
 def test_a_folder_without_primary_tests_is_drawn_without_any_q():
     old = open_results(Path(__file__).parents[2] / "formats" / "version_1" / "results")
     specs = [x for x in plan_figures(old) if x.section in ("time_and_outcomes", "survival")]
-    texts = [text for spec in specs for text in (spec.caption, *words(spec.draw()))]
+    texts = [text for spec in specs for text in (spec.caption, *words(as_figure(spec.draw())))]
     assert specs and not [text for text in texts if re.search(r"\bq\b", text)]
 
 
@@ -158,7 +159,8 @@ def test_numbers_at_risk_count_the_patients_still_followed(stored, draw):
     expected = [str((durations >= tick).sum()) for tick in everyone.get_xticks()]
     assert [text.get_text() for text in tagged(figure, "at_risk")][: len(expected)] == expected
     curve = stored.table("kaplan_meier").query("stratum == 'all'")
-    assert everyone.lines[0].get_ydata()[1:] == pytest.approx(100 * curve["survival"].to_numpy())
+    (steps,) = tagged(everyone, "curve")[0].get_segments()
+    assert steps[2::2, 1] == pytest.approx(100 * curve["survival"].to_numpy())
     q = q_of(stored, feature="topic_2", question="survival")
     assert words(figure)[words(figure).index("Topic 2") + 2] == q_text(q)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from cytotopics.report.explorers import cells, changes, features, naming, patients, tubes
+from cytotopics.report.explorers import cells, changes, features, naming, patients
 from cytotopics.report.explorers.spec import Explorer
 from cytotopics.report.run_data import RunData
 
@@ -12,9 +12,9 @@ _PLANS: list[Callable[[RunData], Iterator[Explorer]]] = [
     cells.plan,
     naming.plan,
     patients.plan,
-    tubes.plan,
 ]
 
 
 def plan_explorers(run: RunData) -> list[Explorer]:
-    return [each for plan in _PLANS for each in plan(run)]
+    """But for those of the tubes, which may need pages of their own."""
+    return [each.sealed() for plan in _PLANS for each in plan(run)]

@@ -155,6 +155,7 @@ def _populations(run: RunData, cells: pd.DataFrame, markers: list[str]) -> Itera
     types, values = run.types, cells[markers].astype(float)
     scores = (values - values.mean()) / values.std().replace(0, np.nan)
     by_cluster = scores.groupby(cells["cluster"]).mean().reindex(run.legend.clusters).fillna(0)
+    sizes = cells["cluster"].value_counts()
 
     def axes(wanted: Sequence[str]) -> list[int]:
         known = dict.fromkeys(x for x in [*wanted, *markers] if x in markers)
@@ -162,10 +163,12 @@ def _populations(run: RunData, cells: pd.DataFrame, markers: list[str]) -> Itera
 
     if types and "cell_type" in cells:
         scatter = run["panel"].set_index("channel")["marker"].get(types.side_scatter)
+        finest = scores.groupby(cells["cell_type"])
+        sums, known, counts = finest.sum(), finest.count(), finest.size()
         for name in types.found:
             inside = [name in types.path(each) for each in types.found]
-            members = cells["cell_type"].isin(np.array(types.found)[inside])
-            apart = scores[members].mean().abs().fillna(0)
+            members = counts.index.isin(np.array(types.found)[inside])
+            apart = (sums[members].sum() / known[members].sum()).abs().fillna(0)
             signs = [
                 sorted(
                     (scatter if x == SIDE_SCATTER else x for x in types[each].signs),
@@ -178,7 +181,7 @@ def _populations(run: RunData, cells: pd.DataFrame, markers: list[str]) -> Itera
                 "name": name,
                 "depth": types.depth(name),
                 "by": "cell_type",
-                "cells": int(members.sum()),
+                "cells": int(counts[members].sum()),
                 "codes": np.flatnonzero(inside).tolist(),
                 "axes": axes([*(x for each in signs for x in each), *apart.nlargest(2).index]),
             }
@@ -188,7 +191,7 @@ def _populations(run: RunData, cells: pd.DataFrame, markers: list[str]) -> Itera
             "name": run.legend.cluster_name(name),
             "depth": 0,
             "by": "cluster",
-            "cells": int(cells["cluster"].eq(name).sum()),
+            "cells": int(sizes.get(name, 0)),
             "codes": [code],
             "axes": axes(apart.abs().nlargest(2).index),
         }

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cytotopics.report.legend import NEUTRAL
-from cytotopics.report.run_data import RunData
+from cytotopics.report.run_data import Row, RunData
 from cytotopics.stats.survival import FollowUp, above_median
 from cytotopics.study.settings import interaction_name
 from cytotopics.wording.words import series
@@ -88,7 +88,7 @@ def _rows(run: RunData, outcome: str) -> pd.DataFrame:
 
 
 def _outcome(run: RunData, name: str) -> Json:
-    rows = _rows(run, name)
+    rows = run.once(_rows, name)
     if name in run.legend.levels:
         return _factor(name, rows["level"], dict(run.level_key(name))) | {"own": True}
     values = [None if np.isnan(x) else x for x in rows["value"]]
@@ -103,13 +103,14 @@ def _outcome(run: RunData, name: str) -> Json:
     }
 
 
-def median_split(run: RunData, row: pd.Series, values: np.ndarray) -> Json:
+def median_split(run: RunData, row: Row, values: np.ndarray) -> Json:
     """For a test of survival, each specimen's side of the median at that test's visit, or "-"."""
     is_pair = row["question"] == "interaction"
     named = _interactions(run)[row["outcome"]] if is_pair else [row["outcome"]]
     outcome = next(name for name in named if run.outcome_settings(name)["event"])
-    rows, specimens = _rows(run, outcome), run["specimens"]
-    there = (specimens["time"] == row["visit"]) & (specimens["condition"] == row["condition"])
+    rows, specimens = run.once(_rows, outcome), run["specimens"]
+    there = specimens["time"].to_numpy() == row["visit"]
+    there &= specimens["condition"].to_numpy() == row["condition"]
     values = np.where(there, values, np.nan)
     follow_up = FollowUp(rows["value"].to_numpy(), rows["event"].to_numpy())
     sides, known = np.full(len(values), "-"), follow_up.known & ~np.isnan(values)

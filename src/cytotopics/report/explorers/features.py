@@ -13,7 +13,7 @@ from cytotopics.report import findings, opening, sentences
 from cytotopics.report.explorers.feature_views import Json, median_split, subjects
 from cytotopics.report.explorers.spec import Explorer
 from cytotopics.report.population_words import axis_name, is_median, measure_of
-from cytotopics.report.run_data import RunData
+from cytotopics.report.run_data import Row, RunData, rows_of
 from cytotopics.wording.words import capitalised, counted, stated
 
 MOST_BYTES = 4_350_000  # compressed; under 6 MB as base64
@@ -59,7 +59,7 @@ def plan(run: RunData) -> Iterator[Explorer]:
     if not run.has("specimen_values"):
         return
     every, tests = run["specimen_values"], _primary(run)
-    told = findings.subjects(run)
+    told = run.once(findings.subjects)
     found = [each.shown[:2] for subject in told for each in subject.findings]
     features = _within_budget(run, every, tests, found)
     caption = (
@@ -74,9 +74,9 @@ def plan(run: RunData) -> Iterator[Explorer]:
             f" To keep the page small, {counted(left, 'feature')} are only in the tables: marker "
             "levels go first, those with the largest p before the rest, and never a finding."
         )
-    claims = (each.finding.row for subject in told for each in opening.claims(run, subject))
+    claims = (each.finding.row for _, own in run.once(opening.all_claims) for each in own)
     first: Json = next((row[_PLACE].to_dict() for row in claims), {})
-    data = _cohort(run) | {"subjects": subjects(run), "features": features, "first": first}
+    data = _cohort(run) | {"subjects": run.once(subjects), "features": features, "first": first}
     data["kinds"] = [[kind, *names] for kind, names in KINDS.items()]
     yield Explorer("features", "features", "explore", "Any feature, by patient", caption, data)
 
@@ -84,8 +84,8 @@ def plan(run: RunData) -> Iterator[Explorer]:
 def of_finding(run: RunData, row: pd.Series) -> Explorer:
     """The plot of one primary `row` of the tests, without controls."""
     every = run["specimen_values"]
-    own = every[(every[_KEY] == row[_KEY]).all(axis=1)].iloc[0]
-    (views,) = (each["views"] for each in subjects(run) if each["id"] == row["outcome"])
+    own = every[(every["kind"] == row["kind"]) & (every["feature"] == row["feature"])].iloc[0]
+    (views,) = (each["views"] for each in run.once(subjects) if each["id"] == row["outcome"])
     (view,) = (each for each in views if each["question"] == row["question"])
     feature = _feature(run, own, [row], 6)
     data = _cohort(run) | {"view": view, "feature": feature}
@@ -114,22 +114,23 @@ def _within_budget(
     least = tests.groupby(_KEY)["p"].min().reindex(keys).astype(float).fillna(2)
     digits = 4 if len(every) * len(run["specimens"]) > MANY_VALUES else 6
     places, packer, size, kept = tests.groupby(_KEY).indices, zlib.compressobj(), 0, []
+    features, rows = rows_of(every), rows_of(tests)
     for place in np.lexsort((least, every["kind"] == "marker_level", ~needed)):
         if size > MOST_BYTES and not needed[place]:
             break
-        rows = [tests.iloc[each] for each in places.get(keys[place], [])]
-        kept.append(_feature(run, every.iloc[place], rows, digits) | {"place": int(place)})
+        own = [rows[each] for each in places.get(keys[place], [])]
+        kept.append(_feature(run, features[place], own, digits) | {"place": int(place)})
         size += len(packer.compress(json.dumps(kept[-1]).encode()))
     return kept
 
 
-def _feature(run: RunData, own: pd.Series, tests: list[pd.Series], digits: int) -> Json:
+def _feature(run: RunData, own: Row, tests: list[Row], digits: int) -> Json:
     """The `values` are one text, which the script reads only when the feature is chosen."""
     legend, kind, population = run.legend, own["kind"], own["population"]
     name = title = legend.feature_name(kind, own["feature"])
     if population:
         shape = "log" if kind == "absolute" else "level" if is_median(own) else "share"
-        named = own.copy()
+        named = dict(own)
         if is_cluster := kind in ("absolute", "marker_level") and population in legend.clusters:
             named["parent"] = own["parent"] and legend.cluster_tag(population)
         axis, title = axis_name(run, named), capitalised(measure_of(run, own))
@@ -149,7 +150,7 @@ def _feature(run: RunData, own: pd.Series, tests: list[pd.Series], digits: int) 
     }
 
 
-def _test(run: RunData, row: pd.Series, values: np.ndarray) -> Json:
+def _test(run: RunData, row: Row, values: np.ndarray) -> Json:
     """`used` is as in the table of tests, and empty if the test left no specimen out."""
     passes, q = bool(row["q_primary"] < LEVEL), row["q_primary"]
     remarks = sentences.remarks(run, row["note"], row["kind"], row["mirror_of"])

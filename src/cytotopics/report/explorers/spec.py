@@ -3,8 +3,7 @@
 import gzip
 import json
 from base64 import b64encode
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 from typing import Any
 
 
@@ -18,10 +17,15 @@ class Explorer:
     title: str
     caption: str
     data: Any
+    _packed: str = ""
 
-    @cached_property
+    @property
     def packed(self) -> str:
-        return packed(self.data)
+        return self._packed or packed(self.data)
+
+    def sealed(self) -> "Explorer":
+        """With its data only as the page holds it."""
+        return replace(self, data=None, _packed=self.packed)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from cytotopics.report.legend import in_order
 from cytotopics.report.population_words import UNGATED
 from cytotopics.report.qc_plots import QcPlot, qc_plots
 from cytotopics.report.run_data import RunData
-from cytotopics.report.tube_flags import tube_flags
+from cytotopics.report.tube_flags import Flag
 from cytotopics.wording.words import percent
 
 _LOWEST = ord("(")
@@ -36,9 +36,9 @@ GRAINS = (Grain(1, 28), Grain(1, 7), Grain(2, 12), Grain(2, 6))
 class PanelTubes:
     """`samples` has the flagged first."""
 
-    def __init__(self, run: RunData) -> None:
-        self.name, self.flags = run.panel, tube_flags(run)
-        self.plots, self.traces = gate_plots(run), qc_plots(run)
+    def __init__(self, run: RunData, flags: dict[str, list[Flag]]) -> None:
+        self.name, self.flags = run.panel, flags
+        self.plots, self.traces = run.once(gate_plots), qc_plots(run)
         self._rows: dict[str, list[dict[Any, Any]]] = {}
         for row in (gates := shown_gates(run)).to_dict("records"):
             self._rows.setdefault(row["sample"], []).append(row)

@@ -1,14 +1,18 @@
 """Any sample's gates and quality control, and any gate across the samples."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+import json
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from cytotopics.cells.cleanup.step import CleanUp
+from cytotopics.cells.transforms.step import TransformChannels
 from cytotopics.notices import Notice
-from cytotopics.report.explorers.spec import Explorer, Link
+from cytotopics.report.explorers.spec import Explorer, Link, packed
 from cytotopics.report.explorers.tube_data import GRAINS, Grain, PanelTubes
 from cytotopics.report.qc_plots import KEPT, REMOVED
 from cytotopics.report.run_data import RunData
+from cytotopics.report.tube_flags import Flag, tube_flags
+from cytotopics.store.stored import Stored
 
 NAME = "tube"
 FURTHER = "sample_plots_"
@@ -16,17 +20,45 @@ MOST_BYTES = 8_000_000  # of a page, as base64
 _TRIED = 40  # tubes, by which the size of all is judged
 _SPARE = 0.9
 _TABLES = ("gates", "qc")
+_READ = (*_TABLES, "gate_views", "qc_traces", "panel", "samples")
+_OF_MODEL = (CleanUp.name, TransformChannels.name)
 
 Tube = tuple[PanelTubes, str]
 
 
-def plan(run: RunData) -> Iterator[Explorer]:
-    return (explorer for _, explorer in _pages(run, first=True))
+@dataclass(frozen=True)
+class Source:
+    """All that one panel's plots are made from."""
+
+    panel: str
+    results: Stored
+    flags: dict[str, list[Flag]]
+
+    def key(self) -> Any:
+        return self.panel, self.results.record, self.flags
 
 
-def further_pages(run: RunData) -> Iterator[tuple[str, Explorer]]:
-    """For the tubes that the report has no room for, each with its file's name in `figures/`."""
-    return _pages(run, first=False)
+def sources(run: RunData) -> list[Source]:
+    return [
+        Source(x.panel, x.results.only(_READ, _OF_MODEL, "preprocess"), x.once(tube_flags))
+        for x in run.by_panel
+        if _has_plots(x)
+    ]
+
+
+def plan(run: RunData) -> dict[str, Explorer]:
+    """The report's own under "", and any that it has no room for by their files in `figures/`."""
+    return _pages([PanelTubes(x, x.once(tube_flags)) for x in run.by_panel if _has_plots(x)])
+
+
+def to_keep(sources: list[Source]) -> bytes:
+    """The `plan`, for `as_kept`."""
+    pages = _pages([PanelTubes(RunData(x.results, x.panel), x.flags) for x in sources])
+    return json.dumps({file: asdict(x.sealed()) for file, x in pages.items()}).encode()
+
+
+def as_kept(text: bytes) -> dict[str, Explorer]:
+    return {file: Explorer(**fields) for file, fields in json.loads(text).items()}
 
 
 def sample_links(run: RunData) -> dict[str, Link]:
@@ -60,20 +92,16 @@ def link_for(run: RunData, notice: Notice) -> Link | None:
     return _link("See the gate" if gate else "See the gates", sample, gate, notice.panel)
 
 
-def _pages(run: RunData, first: bool) -> Iterator[tuple[str, Explorer]]:
-    panels = [PanelTubes(each) for each in run.by_panel if _has_plots(each)]
+def _pages(panels: list[PanelTubes]) -> dict[str, Explorer]:
     tubes = [(panel, sample) for panel in panels for sample in panel.samples]
     if not tubes:
-        return
+        return {}
     tubes.sort(key=lambda tube: tube[1] not in tube[0].flags)
-    pages = _share_out(tubes)
-    files = ["", *(f"{FURTHER}{number}.html" for number in range(2, len(pages) + 1))]
-    for file, page in zip(files, pages, strict=True):
-        if first and not file:
-            away = {tube: x for x, held in zip(files[1:], pages[1:], strict=True) for tube in held}
-            yield file, _explorer(panels, page, away)
-        elif file and not first:
-            yield file, _explorer(panels, page, {})
+    first, *rest = _share_out(tubes)
+    further = {f"{FURTHER}{number}.html": page for number, page in enumerate(rest, 2)}
+    away = {tube: file for file, held in further.items() for tube in held}
+    pages = {"": _explorer(panels, first, away)}
+    return pages | {file: _explorer(panels, held, {}) for file, held in further.items()}
 
 
 def _share_out(tubes: list[Tube]) -> list[dict[Tube, Grain]]:
@@ -84,8 +112,7 @@ def _share_out(tubes: list[Tube]) -> list[dict[Tube, Grain]]:
     room, sizes = _SPARE * MOST_BYTES, {}
     tried = tubes[:: 1 + len(tubes) // _TRIED]
     for grain in GRAINS:
-        packed = Explorer("", "", "", "", "", [panel.of(x, grain) for panel, x in tried]).packed
-        sizes[grain] = len(packed) / len(tried)
+        sizes[grain] = len(packed([panel.of(x, grain) for panel, x in tried])) / len(tried)
         flagged = sum(sample in panel.flags for panel, sample in tubes)
         fine = min(flagged, int(room / 3 / sizes[GRAINS[0]]))
         held = fine + max(int((room - fine * sizes[GRAINS[0]]) / sizes[grain]), 1)

@@ -22,11 +22,10 @@ from cytotopics.report.figures import (
     type_plots,
 )
 from cytotopics.report.figures.spec import FigureSpec, slug
-from cytotopics.report.figures.style import render
 from cytotopics.report.run_data import RunData
 from cytotopics.store.stored import Stored
 
-__all__ = ["OF_PREPROCESSING", "FigureSpec", "plan_figures", "render"]
+__all__ = ["OF_PREPROCESSING", "FigureSpec", "plan_figures"]
 
 # By section of the page, in its order.
 _PLANS = {
@@ -55,13 +54,13 @@ _OF_CELLS = {  # with panels, these are drawn for each
 
 
 def plan_figures(
-    results: Stored, patients: bool = False, sections: Iterable[str] = _PLANS
+    results: Stored | RunData, patients: bool = False, sections: Iterable[str] = _PLANS
 ) -> list[FigureSpec]:
     """The figures that apply to these results, in the order of the report. None is drawn yet.
 
     Single `patients` have figures too, which are drawn only on request.
     """
-    run = RunData(results)
+    run = results if isinstance(results, RunData) else RunData(results)
     planned: dict[str, FigureSpec] = {}
     for section in sections:
         for spec in _planned(run, _PLANS[section]):

@@ -1,6 +1,6 @@
 """Each marker's distribution in each batch, and how far the batches lie apart."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,7 +9,8 @@ import pandas as pd
 from scipy.ndimage import gaussian_filter1d
 
 from cytotopics.report.figures.heat import signed_table
-from cytotopics.report.figures.sheet import Box, RowLabels, Sheet, centres, heading_height
+from cytotopics.report.figures.marks import Box
+from cytotopics.report.figures.sheet import RowLabels, Sheet, centres, heading_height
 from cytotopics.report.figures.spec import FigureSpec, paged
 from cytotopics.report.figures.style import DIVERGING, INK, SMALL
 from cytotopics.report.figures.text import number
@@ -118,34 +119,38 @@ def _draw_ridges(
     boxes = sheet.grid(
         len(panels), _COLUMNS, height, indent=names.width, right=0.3, notes=corrected, below=0.2
     )
-    densities = run["marker_densities"].set_index("sample").groupby(["marker", "corrected"])
+    densities = run["marker_densities"]
+    groups = densities.groupby(["marker", "corrected"]).indices
+    samples, shares, lows, highs = (
+        densities[x].to_numpy() for x in ("sample", "shares", "low", "high")
+    )
     pitch = height / (len(ridges) + _RISE - 1)
     areas, lines = [], []
     for box, (marker, after) in zip(boxes, panels, strict=True):
-        rows = densities.get_group((marker, after))
-        rows = rows[~rows.index.duplicated()]
+        rows = groups[marker, after]
         sheet.heading(box, marker, ["after correction" if after else "as measured"] * corrected)
-        sheet.ruler(box, rows["low"].iloc[0], rows["high"].iloc[0])
-        means, each = _outlines(box, pitch, ridges, rows["shares"])
+        sheet.ruler(box, lows[rows[0]], highs[rows[0]])
+        own = dict(zip(samples[rows[::-1]], shares[rows[::-1]], strict=True))  # the first of each
+        means, each = _outlines(box, pitch, ridges, own)
         areas += means
         lines += each
     named = pitch * len(ridges)
     for box in boxes[::_COLUMNS]:
         names.write(sheet, box._replace(top=box.bottom - named, height=named))
     colours = [ridge.colour for ridge in ridges] * len(panels)
-    sheet.shapes(areas, colours, alpha=0.75, edgecolors=INK, linewidths=0.3, rasterized=True)
+    sheet.shapes(areas, colours, INK, 0.3, alpha=0.75, raster=True)
     crowd = max(len(ridge.samples) for ridge in ridges)
-    sheet.lines(lines, INK, 0.25, alpha=float(np.clip(6 / crowd, 0.06, 0.3)), rasterized=True)
+    sheet.lines(lines, INK, 0.25, alpha=float(np.clip(6 / crowd, 0.06, 0.3)), raster=True)
     scales = " or ".join(sorted({run.scale_of(marker) for marker in markers}))
     units = ", in display channels from 0 to 4,096" * (scales == "biexponential")
     sheet.footer(f"Marker intensity ({scales} scale{units})")
 
 
 def _outlines(
-    box: Box, pitch: float, ridges: list[_Ridge], shares: pd.Series
+    box: Box, pitch: float, ridges: list[_Ridge], shares: Mapping[str, np.ndarray]
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """Each ridge's mean, and its samples' lines. Heights are square roots, to show small peaks."""
-    curves = [np.stack(shares.loc[ridge.samples].to_numpy()) for ridge in ridges]
+    curves = [np.array([shares[sample] for sample in ridge.samples]) for ridge in ridges]
     curves = [gaussian_filter1d(each, _SMOOTHING, axis=1) for each in curves]
     tallest = np.sqrt(max(np.quantile(each.max(axis=1), 0.9) for each in curves)) or 1.0
     x = (np.arange(curves[0].shape[1]) + 0.5) / curves[0].shape[1]
@@ -155,7 +160,7 @@ def _outlines(
         strip = Box(box.left, box.top + row * pitch, box.width, _RISE * pitch)
         heights = np.minimum(np.sqrt(np.vstack([each.mean(axis=0), each[::every]])) / tallest, 1)
         means.append(strip.place(np.r_[0, x, 1], np.r_[0, heights[0], 0]))
-        lines += [strip.place(x, height) for height in heights[1:] if len(each) > 1]
+        lines += list(strip.place(x, heights[1:])) if len(each) > 1 else []
     return means, lines
 
 
@@ -170,5 +175,5 @@ def _draw_shifts(shifts: pd.DataFrame, batches: Sequence[str], sheet: Sheet) -> 
             y = box.top + (row + 0.5) * box.height / len(batches)
             colour = "white" if abs(shift) > 0.6 * limit else INK
             label = "" if np.isnan(shift) else number(round(shift, 2))
-            sheet.text(x[column], y, label, SMALL, ha="center", color=colour)
+            sheet.text(x[column], y, label, SMALL, ha="center", colour=colour)
     sheet.colour_bar(DIVERGING, -limit, limit, "Shift (standard deviations of the marker)")

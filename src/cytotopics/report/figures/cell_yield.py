@@ -10,7 +10,6 @@ from cytotopics.report.figures.boxes import spread
 from cytotopics.report.figures.sheet import X_AXIS, Y_AXIS, ColumnLabels, RowLabels, Sheet
 from cytotopics.report.figures.spec import FigureSpec
 from cytotopics.report.figures.style import ALERT, FAINT, GREY, INK, SMALL
-from cytotopics.report.figures.text import number
 from cytotopics.report.run_data import RunData
 
 _ANALYSED = "#5b7c99"
@@ -46,12 +45,12 @@ def _draw_sizes(run: RunData, sheet: Sheet) -> None:
     low, high = max(cells.min(), 1) / 2, 2 * max(cells.max(), 1)
     ticks = np.outer(10 ** np.arange(12), [1, 2, 5] if high / low < 300 else [1]).ravel()
     ticks = ticks[(ticks >= low) & (ticks <= high)]
-    axes.set(yscale="log", ylim=(low, high), xlim=(-0.5, len(cells) - 0.5), xticks=[])
-    axes.set_yticks(ticks, [number(tick) for tick in ticks.tolist()])
-    axes.minorticks_off()
+    axes.x.limits, axes.x.ticks, axes.clipped = (-0.5, len(cells) - 0.5), [], False
+    axes.y.limits, axes.y.ticks, axes.y.scale = (low, high), ticks.tolist(), "log"
     x, y = np.arange(len(cells)), np.maximum(cells, low)
-    axes.vlines(x, low, y, FAINT, linewidth=0.6, rasterized=len(x) > 300)
-    axes.scatter(x, y, 12, np.where(included, _ANALYSED, ALERT), lw=0, clip_on=False, zorder=3)
+    stalks = [[(at, low), (at, top)] for at, top in enumerate(y)]
+    axes.lines(stalks, FAINT, 0.6, raster=len(x) > 300)
+    axes.dots(x, y, 3.46, np.where(included, _ANALYSED, ALERT), z=3)
     ColumnLabels(list(samples.index), box.width / len(cells)).write(sheet, box)
     key = [(f"Analysed ({included.sum():,})", _ANALYSED)]
     if not included.all():
@@ -85,14 +84,14 @@ def _draw_steps(run: RunData, sheet: Sheet) -> None:
     (box,) = sheet.grid(1, 1, 0.28 * len(steps), left=names.width, right=1.0, above=0.16)
     sheet.y += X_AXIS
     axes = sheet.axes(box, "Events left (% of those recorded)")
-    axes.set(xlim=(0, 102), ylim=(len(steps) - 0.5, -0.5), yticks=[])
-    axes.hlines(range(len(steps)), 0, 102, FAINT, linewidth=0.5, zorder=0)
+    axes.x.limits, axes.y.limits, axes.y.ticks = (0, 102), (len(steps) - 0.5, -0.5), []
+    axes.lines([[(0, row), (102, row)] for row in range(len(steps))], FAINT, 0.5, z=0)
     names.write(sheet, box)
-    sheet.text(box.right + 0.9, box.top - 0.07, "Median count", SMALL, ha="right", color=GREY)
+    sheet.text(box.right + 0.9, box.top - 0.07, "Median count", SMALL, ha="right", colour=GREY)
     for row, (_, counts) in enumerate(steps):
         left = (100 * counts / events).dropna().to_numpy(float)
         y = row + 0.6 * spread(len(left))
-        axes.plot(left, y, "o", ms=2.8, mew=0, alpha=0.6, color=_ANALYSED, rasterized=len(y) > 300)
-        axes.vlines(np.median(left), row - 0.4, row + 0.4, INK, zorder=3)
+        axes.dots(left, y, 2.8, (_ANALYSED, 0.6), raster=len(y) > 300)
+        axes.lines([[(np.median(left), row + end) for end in (-0.4, 0.4)]], INK, 1, z=3)
         at = box.top + 0.28 * (row + 0.5)
         sheet.text(box.right + 0.9, at, f"{counts.median():,.0f}", ha="right")

@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
 
 from cytotopics.errors import listing
-from cytotopics.report.figures.sheet import MARGIN, ROOM, Box, ColumnLabels, RowLabels, Sheet
+from cytotopics.report.figures.marks import Box
+from cytotopics.report.figures.sheet import MARGIN, ROOM, ColumnLabels, RowLabels, Sheet
 from cytotopics.report.figures.spec import FigureSpec, paged
-from cytotopics.report.figures.style import SEQUENTIAL, SMALL
+from cytotopics.report.figures.style import SMALL
 from cytotopics.report.run_data import RunData
 
 MOST_ACROSS = 10
@@ -68,8 +68,7 @@ def _draw(axes: pd.DataFrame, pages: Sequence[tuple[np.ndarray, np.ndarray]], sh
                 box := Box(whole.left + along * pitch, whole.top + down * pitch, side, side)
             )
             lines += [box.place(zeros[x], [0, 1]), box.place([0, 1], zeros[y])]
-    extent = (whole.left, whole.right, whole.bottom, whole.top)
-    sheet.ink.imshow(colormaps[SEQUENTIAL](image, bytes=True), extent=extent, interpolation="none")
+    sheet.image(whole, image)
     sheet.lines(lines, _ZERO, 0.4)
     sheet.frames(boxes)
     labels.write(sheet, whole)

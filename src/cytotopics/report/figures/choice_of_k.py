@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 from functools import partial
+from math import fsum
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 
-from cytotopics.report.figures.sheet import MARGIN, WIDTH, X_AXIS, Y_AXIS, Box, Sheet
+from cytotopics.report.figures.marks import Box
+from cytotopics.report.figures.panel import Panel
+from cytotopics.report.figures.sheet import MARGIN, WIDTH, X_AXIS, Y_AXIS, Sheet
 from cytotopics.report.figures.spec import FigureSpec
 from cytotopics.report.figures.style import ALERT, GREY, INK, SMALL, ink_on
 from cytotopics.report.figures.text import width_of
@@ -52,23 +55,24 @@ def _draw_trials(trials: pd.DataFrame, sheet: Sheet) -> None:
         axes = sheet.axes(box, "Number of topics, K", label)
         sheet.heading(box._replace(left=box.left - 0.3, width=box.width + 0.3), question)
         plot_trials(axes, trials["k"], trials[column], trials["chosen"])
-        axes.set_xticks(trials["k"][:: -(-len(trials) // 10)])
+        axes.x.ticks = list(trials["k"][:: -(-len(trials) // 10)])
+        ends = axes.x.limits
+        axes.x.limits = min(ends[0], *axes.x.ticks), max(ends[1], *axes.x.ticks)
         if bar is not None:
-            axes.axhline(bar, color=GREY, linestyle="--", linewidth=0.7)
-            axes.set_ylim(min(0, trials[column].min()) - 0.08, 1.08)
+            axes.level(bar)
+            axes.y.limits = min(0, trials[column].min()) - 0.08, 1.08
 
 
 def _draw_tree(run: RunData, sheet: Sheet) -> None:
-    edges, legend = run["topic_tree"], run.legend
-    bars = _place_bars(edges, sheet.y)
+    legend, steps = run.legend, dict[int, list[Any]]()
+    for edge in run["topic_tree"].fillna({"final_topic": "", "next_final_topic": ""}).itertuples():
+        steps.setdefault(edge.k, []).append(edge)
+    bars = _place_bars(steps, sheet.y)
     bands, colours = [], []
-    for k, rows in edges.groupby("k"):
-        above = rows.assign(
-            start=[bars[k, topic][0].left for topic in rows["topic"]],
-            end=[bars[k + 1, topic][0].left for topic in rows["next_topic"]],
-        ).sort_values(["start", "end"])
-        leaving, arriving = _shares(above, "topic"), _shares(above, "next_topic")
-        for edge, out, into in zip(above.itertuples(), leaving, arriving, strict=True):
+    for k, edges in sorted(steps.items()):
+        edges.sort(key=lambda x: (bars[k, x.topic][0].left, bars[k + 1, x.next_topic][0].left))
+        leaving, arriving = _shares(edges, "topic"), _shares(edges, "next_topic")
+        for edge, out, into in zip(edges, leaving, arriving, strict=True):
             (top, _), (bottom, final) = bars[k, edge.topic], bars[k + 1, edge.next_topic]
             bands.append(_band(top.place(out, 0), bottom.place(into, 1)))
             colours.append(legend.topic_colour(final))
@@ -77,41 +81,51 @@ def _draw_tree(run: RunData, sheet: Sheet) -> None:
     sheet.shapes([box.corners() for box, _ in bars.values()], fills)
     for (box, final), fill in zip(bars.values(), fills, strict=True):
         if final and width_of(name := spelled(final), SMALL) < box.width - 0.02:
-            sheet.text(box.centre, box.top + _BAR / 2, name, SMALL, ha="center", color=ink_on(fill))
+            sheet.text(
+                box.centre, box.top + _BAR / 2, name, SMALL, ha="center", colour=ink_on(fill)
+            )
     for k, bar in {k: box for (k, _), (box, _) in bars.items()}.items():
-        weight, colour = ("bold", INK) if k == len(legend.topics) else ("normal", GREY)
-        sheet.text(MARGIN, bar.top + _BAR / 2, f"K = {k}", weight=weight, color=colour)
+        chosen = k == len(legend.topics)
+        sheet.text(
+            MARGIN, bar.top + _BAR / 2, f"K = {k}", bold=chosen, colour=INK if chosen else GREY
+        )
         sheet.y = bar.bottom + 0.08
     sheet.key(run.topic_key() + [("No match", NEUTRAL)] * (NEUTRAL in fills))
 
 
-def _place_bars(edges: pd.DataFrame, top: float) -> dict[tuple[int, str], tuple[Box, str]]:
+def _place_bars(steps: dict[int, list[Any]], top: float) -> dict[tuple[int, str], tuple[Box, str]]:
     """Each fit's topics, under their parents: the bar, and the chosen topic that it matches."""
     bars: dict[tuple[int, str], tuple[Box, str]] = {}
-    first, last = edges["k"].min(), edges["k"].max() + 1
+    first, last = min(steps), max(steps) + 1
     left = MARGIN + 0.55
     room = WIDTH - MARGIN - left - _GAP * (last - 1)
     for k in range(first, last + 1):
         if k == first:
-            row = edges[edges["k"] == k].groupby("topic")[["share", "final_topic"]].first()
+            row = sorted({x.topic: (x.topic, x.share, x.final_topic) for x in steps[k]}.values())
         else:
-            into = edges[edges["k"] == k - 1]
-            pull = into["weight"] * [bars[k - 1, topic][0].centre for topic in into["topic"]]
-            heirs = into.assign(pull=pull).groupby("next_topic")
-            order = (heirs["pull"].sum() / heirs["weight"].sum()).sort_values(kind="stable").index
-            row = heirs[["next_share", "next_final_topic"]].first().loc[order]
+            heirs: dict[str, list[Any]] = {}
+            for edge in steps[k - 1]:
+                heirs.setdefault(edge.next_topic, []).append(edge)
+            middles = {
+                topic: fsum(x.weight * bars[k - 1, x.topic][0].centre for x in own)
+                / (fsum(x.weight for x in own) or np.nan)
+                for topic, own in heirs.items()
+            }
+            order = sorted(heirs, key=lambda x: (np.nan_to_num(middles[x], nan=np.inf), x))
+            row = [(x, heirs[x][0].next_share, heirs[x][0].next_final_topic) for x in order]
         x = left + _GAP * (last - k) / 2
-        for topic, share, final in row.fillna("").itertuples():
+        for topic, share, final in row:
             bars[k, topic] = Box(x, top + (k - first) * _PITCH, share * room, _BAR), final
             x += share * room + _GAP
     return bars
 
 
-def _shares(edges: pd.DataFrame, end: str) -> np.ndarray:
+def _shares(edges: list[Any], end: str) -> np.ndarray:
     """The stretch of its bar, from 0 to 1, that each edge takes at one `end`."""
-    weights = edges.groupby(end)["weight"]
-    upto = np.column_stack([weights.cumsum() - edges["weight"], weights.cumsum()])
-    return upto / weights.transform("sum").clip(lower=1e-12).to_numpy()[:, None]
+    weights, ends = np.array([x.weight for x in edges]), np.array([getattr(x, end) for x in edges])
+    beside = (ends[:, None] == ends) * weights
+    upto = np.tril(beside).sum(axis=1)
+    return np.column_stack([upto - weights, upto]) / beside.sum(axis=1).clip(1e-12)[:, None]
 
 
 def _band(start: np.ndarray, end: np.ndarray) -> np.ndarray:
@@ -122,8 +136,10 @@ def _band(start: np.ndarray, end: np.ndarray) -> np.ndarray:
     return np.vstack([left, right[::-1]])
 
 
-def plot_trials(axes: Axes, tried: pd.Series, scores: pd.Series, chosen: pd.Series) -> None:
+def plot_trials(axes: Panel, tried: pd.Series, scores: pd.Series, chosen: pd.Series) -> None:
     """A line through the scores, with a ring on the chosen one."""
-    axes.plot(tried, scores, "o-", color=INK, ms=3.5)
-    axes.plot(tried[chosen], scores[chosen], "o", ms=9, mfc="none", mec=ALERT, mew=1.3)
-    axes.margins(0.1, 0.12)
+    axes.lines([np.column_stack([tried, scores])], INK, 1)
+    axes.dots(tried, scores, 4.5, INK)
+    axes.dots(tried[chosen], scores[chosen], 9, edge=ALERT, width=1.3)
+    axes.x.span(tried[scores.notna()], 0.1)
+    axes.y.span(scores, 0.12)

@@ -68,8 +68,8 @@ def _draw_markers(run: RunData, shown: Sequence[str], sheet: Sheet) -> None:
     box = signed_table(sheet, scores.to_numpy(), names, list(scores), _STRONGEST, right=0.7)
     y = box.top + (np.arange(len(shown)) + 0.5) * box.height / len(shown)
     colours = [run.legend.cluster_colour(cluster) for cluster in shown]
-    sheet.ink.scatter(np.full(len(y), box.right + 0.11), y, 30, colours, linewidths=0)
-    sheet.text(box.right + 0.62, box.top - 0.08, "% of cells", SMALL, ha="right", color=GREY)
+    sheet.dots(box.right + 0.11, y, 5.48, colours)
+    sheet.text(box.right + 0.62, box.top - 0.08, "% of cells", SMALL, ha="right", colour=GREY)
     for at, share in zip(y, clusters["cells"][list(shown)] / clusters["cells"].sum(), strict=True):
         sheet.text(box.right + 0.62, at, f"{100 * share:.2f}", SMALL, ha="right")
     label = "Cluster's mean (standard deviations from the mean of all cells)"
@@ -83,7 +83,7 @@ def _draw_sweep(run: RunData, sheet: Sheet) -> None:
     for box, (column, label) in zip(boxes, labels.items(), strict=True):
         axes = sheet.axes(box, "Resolution", label)
         plot_trials(axes, sweep["resolution"], sweep[column], sweep["chosen"])
-    axes.locator_params("y", integer=True, min_n_ticks=1)
+    axes.y.ticks = axes.y.round_numbers(integer=True, min_n_ticks=1)
 
 
 def plan_correlations(run: RunData) -> Iterator[FigureSpec]:

@@ -8,7 +8,8 @@ import pandas as pd
 
 from cytotopics.effects import LEVEL
 from cytotopics.report.content import by_factor, changed, place_of
-from cytotopics.report.figures.sheet import X_AXIS, Y_AXIS, Box, RowLabels, Sheet, even_columns
+from cytotopics.report.figures.marks import Box
+from cytotopics.report.figures.sheet import X_AXIS, Y_AXIS, RowLabels, Sheet, even_columns
 from cytotopics.report.figures.spec import FigureSpec, paged, slug
 from cytotopics.report.figures.style import BODY, GREY, SMALL
 from cytotopics.report.figures.text import fit, q_text
@@ -77,13 +78,15 @@ def _draw_points(run: RunData, found: pd.DataFrame, sheet: Sheet) -> None:
             [("reference", _PALE), ("other", legend.topic_colour(row["topic"]))]
         ):
             x, y = 100 * own.loc[own["side"] == side, ["theta", "share"]].to_numpy().T
-            axes.plot(x, y, "o", ms=3, mew=0, color=colour)
+            axes.dots(x, y, 3, colour)
             at = box.bottom + X_AXIS + 0.06 + 0.12 * side
-            sheet.ink.scatter(box.left + 0.04, at, 12, colour, linewidths=0)
+            sheet.dots(box.left + 0.04, at, 3.46, colour)
             sheet.text(
                 box.left + 0.12, at, fit(side_name(contrast, end), box.width - 0.1, SMALL), SMALL
             )
-        axes.set(xlim=(0, None), ylim=(0, None))
+        for axis, column in ((axes.x, "theta"), (axes.y, "share")):
+            axis.span(100 * own[column])
+            axis.limits = 0, axis.limits[1]
         notes = [f"in {topic}, {row['term']}", q_text(row["q"])]
         sheet.heading(box, legend.cluster_name(row["cluster"]), notes)
 
@@ -110,7 +113,7 @@ def _draw_deviations(
 def _intervals(sheet: Sheet, box: Box, rows: pd.DataFrame, colour: str) -> None:
     y = 1 - (np.arange(len(rows)) + 0.5) / len(rows)
     upright = np.array([-1, -1, 1, 1]) / len(rows) / 2
-    sheet.shapes([box.place([0, 1, 1, 0], at + upright) for at in y[::2]], "#f5f5f5", zorder=0)
+    sheet.shapes([box.place([0, 1, 1, 0], at + upright) for at in y[::2]], "#f5f5f5", z=0)
     sheet.lines([box.place(0.5, [0, 1])], GREY, 0.6)
     sheet.ruler(box, -WIDEST, WIDEST)
     y, rows = y[rows["p"].notna()], rows.dropna(subset="p")
@@ -122,6 +125,4 @@ def _intervals(sheet: Sheet, box: Box, rows: pd.DataFrame, colour: str) -> None:
     lines = [box.place(ends, at) for ends, at in zip(x[:, 1:], y, strict=True)]
     sheet.lines(lines, colours, np.where(found, 1.4, 0.7), gid="intervals")
     dots = box.place(x[:, 0], y)
-    sheet.ink.scatter(
-        dots[:, 0], dots[:, 1], np.where(found, 18, 7), colours, linewidths=0, zorder=3
-    )
+    sheet.dots(dots[:, 0], dots[:, 1], np.where(found, 4.24, 2.65), colours, z=3)

@@ -5,14 +5,14 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
 from matplotlib.path import Path
 from matplotlib.transforms import Bbox
 
 from cytotopics.report.axis_ticks import Tick
-from cytotopics.report.figures.sheet import Box, Sheet
+from cytotopics.report.figures.marks import Box
+from cytotopics.report.figures.sheet import Sheet
 from cytotopics.report.figures.spec import FigureSpec, slug
-from cytotopics.report.figures.style import SEQUENTIAL, SMALL
+from cytotopics.report.figures.style import SMALL
 from cytotopics.report.figures.text import fit
 from cytotopics.report.figures.tiles import LABELS, few, lay_tiles, mark_axes, name_axes, steps
 from cytotopics.report.gate_plots import GatePlot, gate_plots, shown_gates
@@ -27,9 +27,9 @@ _OF_PEAK = [Tick(0, "0"), Tick(0.5, "50"), Tick(1, "100")]
 
 def plan(run: RunData) -> Iterator[FigureSpec]:
     alike: dict[tuple[str, ...], dict[str, GatePlot]] = {}
-    for (sample, gate), plot in gate_plots(run).items():
+    for (sample, gate), plot in run.once(gate_plots).items():
         alike.setdefault((gate, *(axis.units.name for axis in plot.axes)), {})[sample] = plot
-    flags, gates = tube_flags(run), shown_gates(run)
+    flags, gates = run.once(tube_flags), shown_gates(run)
     for (gate, *axes), plots in alike.items():
         rows = gates[(gates["gate"] == gate) & gates["sample"].isin(plots)].set_index("sample")
         flagged = {sample for sample, own in flags.items() if any(x.gate == gate for x in own)}
@@ -96,9 +96,8 @@ def _histogram(sheet: Sheet, box: Box, plot: GatePlot) -> None:
 def _density(sheet: Sheet, box: Box, plot: GatePlot) -> None:
     heights = plot.heights()
     if heights.any():
-        colours = colormaps[SEQUENTIAL](np.where(heights > 0, heights, np.nan).T, bytes=True)
         (left, bottom), (right, top) = box.place(*plot.extent)
-        extent = (left, right, bottom, top)
-        sheet.ink.imshow(colours, extent=extent, origin="lower", interpolation="none")
+        shades = np.where(heights > 0, heights, np.nan).T[::-1]
+        sheet.image(Box(left, top, right - left, bottom - top), shades)
     clipped = Path([*plot.outline, plot.outline[0]], closed=True).clip_to_bbox(Bbox.unit())
     sheet.lines([box.place(*np.transpose(x)) for x in clipped.to_polygons()], _OUTLINE, 0.9)

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cytotopics.report.figures.sheet import MARGIN, ROOM, WIDTH, Box, ColumnLabels, RowLabels, Sheet
+from cytotopics.report.figures.marks import Box, Mesh
+from cytotopics.report.figures.sheet import MARGIN, ROOM, WIDTH, ColumnLabels, RowLabels, Sheet
 from cytotopics.report.figures.style import BODY, DIVERGING, SMALL
 
 _MOST_VECTOR_CELLS = 700
@@ -15,17 +16,8 @@ def paint(
     sheet: Sheet, box: Box, values: np.ndarray, colours: str, low: float, high: float
 ) -> None:
     """Fill `box` with `values`, (rows, columns). Missing values stay white."""
-    rows, columns = values.shape
-    sheet.ink.pcolormesh(
-        np.linspace(box.left, box.right, columns + 1),
-        np.linspace(box.top, box.bottom, rows + 1),
-        np.ma.masked_invalid(values),
-        cmap=colours,
-        vmin=low,
-        vmax=high,
-        rasterized=values.size > _MOST_VECTOR_CELLS,
-        gid="cells",
-    )
+    kind = "bitmap" if values.size > _MOST_VECTOR_CELLS else "cells"
+    sheet.marks.append(Mesh(box, values.astype(float), colours, low, high, kind, gid="cells"))
 
 
 def signed_table(

@@ -5,10 +5,11 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from cytotopics.report.figures.sheet import X_AXIS, Box, Sheet, even_columns
+from cytotopics.report.figures.marks import Box
+from cytotopics.report.figures.panel import Panel
+from cytotopics.report.figures.sheet import X_AXIS, Sheet, even_columns
 from cytotopics.report.figures.spec import FigureSpec, paged, slug
 from cytotopics.report.figures.style import GREY, INK, SMALL
 from cytotopics.report.figures.text import fit, q_text
@@ -85,20 +86,22 @@ def _panel(sheet: Sheet, run: RunData, box: Box, curves: pd.DataFrame, unit: str
     end = 1.03 * curves["duration"].max() or 1.0
     locator = MaxNLocator(int(box.width / 0.3), steps=[1, 2, 3, 5, 6, 10])
     ticks = [tick for tick in locator.tick_values(0, end) if tick <= end]
-    axes.set(xticks=ticks, yticks=[0, 25, 50, 75, 100], xlim=(0, end), ylim=(0, 103))
+    axes.x.ticks, axes.x.limits = ticks, (0, end)
+    axes.y.ticks, axes.y.limits = [0, 25, 50, 75, 100], (0, 103)
     condition, kind = curves[["condition", "kind"]].iloc[0]
     sheet.heading(box, *_heading(run, outcome, feature, visit, condition, kind), kind != "topic")
     y = box.bottom + X_AXIS + 0.04
-    sheet.text(box.left - _LEFT + 0.03, y, "At risk", SMALL, color=GREY)
+    sheet.text(box.left - _LEFT + 0.03, y, "At risk", SMALL, colour=GREY)
     for stratum, curve in curves.groupby("stratum", sort=False):
         y += _ROW
-        name, colour, dashes = _look(run, feature, stratum)
-        _curve(axes, curve, colour, dashes)
+        name, colour, dashed = _look(run, feature, stratum)
+        _curve(axes, curve, colour, dashed)
         swatch = [(box.left - _LEFT + 0.03, y), (box.left - _LEFT + 0.2, y)]
-        sheet.lines([swatch], colour, 1.4, linestyles=dashes)
+        sheet.lines([swatch], colour, 1.4, dashed=dashed)
         sheet.text(box.left - _LEFT + 0.24, y, fit(name, 0.42, SMALL), SMALL)
+        durations, counts = curve["duration"].to_numpy(), curve["at_risk"].to_numpy()
         for tick in ticks:
-            at_risk = curve.loc[curve["duration"] >= tick, "at_risk"].to_numpy().max(initial=0)
+            at_risk = counts[durations >= tick].max(initial=0)
             x = box.left + box.width * tick / end
             sheet.text(x, y, str(at_risk), SMALL, ha="center", gid="at_risk")
 
@@ -117,25 +120,32 @@ def _heading(
     return name, [when, q_text(here[0].q_primary) if here else ""]
 
 
-def _look(run: RunData, feature: str, stratum: str) -> tuple[str, str, str]:
-    """A curve's name, colour and line style."""
+def _look(run: RunData, feature: str, stratum: str) -> tuple[str, str, bool]:
+    """A curve's name, colour, and whether it is dashed."""
     legend = run.legend
     if feature == _GROUPS:
-        return spelled(stratum), legend.group_colour(stratum), "-"
+        return spelled(stratum), legend.group_colour(stratum), False
     if stratum == "low":
-        return "Low", GREY, "--"
+        return "Low", GREY, True
     return (
         stratum.capitalize(),
         legend.topic_colour(feature) if feature in legend.topics else INK,
-        "-",
+        False,
     )
 
 
-def _curve(axes: Axes, curve: pd.DataFrame, colour: str, dashes: str) -> None:
+def _curve(axes: Panel, curve: pd.DataFrame, colour: str, dashed: bool) -> None:
     x, survival = curve["duration"].to_numpy(), 100 * curve["survival"].to_numpy()
     # Each interval holds until the next duration, even where that one has no interval.
     low, high = (np.repeat(100 * curve[end].to_numpy(), 2)[:-1] for end in ("low", "high"))
-    axes.fill_between(np.repeat(x, 2)[1:], low, high, color=colour, alpha=0.13, linewidth=0)
-    axes.step(np.r_[0, x], np.r_[100, survival], dashes, where="post", color=colour, lw=1.3)
+    along, known = np.repeat(x, 2)[1:], np.isfinite(low + high)
+    stretches = np.split(np.arange(len(known)), np.flatnonzero(known[1:] != known[:-1]) + 1)
+    bands = [
+        np.column_stack([np.r_[along[at], along[at][::-1]], np.r_[low[at], high[at][::-1]]])
+        for at in stretches
+    ]
+    axes.shapes(bands, (colour, 0.13))
+    steps = np.repeat(np.r_[0, x], 2)[1:], np.repeat(np.r_[100, survival], 2)[:-1]
+    axes.lines([np.column_stack(steps)], colour, 1.3, dashed=dashed, gid="curve")
     censored = curve["censored"].to_numpy() > 0
-    axes.plot(x[censored], survival[censored], "|", color=colour, ms=4, mew=0.7)
+    axes.dots(x[censored], survival[censored], 4, edge=colour, width=0.7, marker="|")

@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
 
 from cytotopics.cells.cell_map import markers_of
-from cytotopics.report.figures.sheet import UPRIGHT, Box, Sheet, even_columns
+from cytotopics.report.figures.marks import Box
+from cytotopics.report.figures.sheet import Sheet, even_columns
 from cytotopics.report.figures.spec import FigureSpec, paged, slug
 from cytotopics.report.figures.stacks import stack
 from cytotopics.report.figures.style import FAINT, GREY, INK, SEQUENTIAL, SMALL, blend
@@ -104,20 +104,28 @@ def _dot_size(box: Box, cells: int) -> float:
     return float(np.clip(50 * box.width / np.sqrt(max(cells, 1)), 0.7, 3.0))
 
 
-def _dots(sheet: Sheet, points: np.ndarray, colours: np.ndarray, size: float) -> None:
+def _dots(
+    sheet: Sheet, points: np.ndarray, groups: pd.Categorical, colour: Naming, size: float
+) -> None:
     """The commonest colour goes underneath."""
-    codes, distinct = pd.factorize(colours)
+    present = pd.unique(groups.codes)
+    shades, distinct = pd.factorize(
+        np.array([colour(x) for x in groups.categories[present]], object)
+    )
+    by_group = np.zeros(len(groups.categories), int)
+    by_group[present] = shades
+    codes = by_group[groups.codes]
     for code in np.argsort(-np.bincount(codes), kind="stable"):
         x, y = points[codes == code].T
-        sheet.ink.plot(x, y, "o", color=distinct[code], ms=size, mew=0, rasterized=True)
+        sheet.dots(x, y, size, distinct[code], raster=True)
 
 
 def _frame(sheet: Sheet, boxes: list[Box]) -> None:
     """Frame the maps, and name the axes of the one at the bottom left."""
     sheet.frames(boxes)
     box = min(boxes, key=lambda box: (box.left, -box.top))
-    sheet.text(box.left, box.bottom + 0.08, "UMAP 1", SMALL, color=GREY)
-    sheet.text(box.left - 0.07, box.bottom, "UMAP 2", SMALL, color=GREY, **UPRIGHT)
+    sheet.text(box.left, box.bottom + 0.08, "UMAP 1", SMALL, colour=GREY)
+    sheet.text(box.left - 0.07, box.bottom, "UMAP 2", SMALL, colour=GREY, upright=True)
 
 
 def _labelled_map(
@@ -125,12 +133,12 @@ def _labelled_map(
 ) -> list[str]:
     """One large map of the cells' `groups`. Returns those that are labelled."""
     (box,) = sheet.grid(1, 1, None, left=1.0, right=1.0, below=0.2)
-    points = box.place(*_places(run).T)
-    colours = groups.map({group: colour(group) for group in groups.unique()}).to_numpy()
-    _dots(sheet, points, colours, _dot_size(box, len(points)))
+    points = box.place(*run.once(_places).T)
+    coded = pd.Categorical(groups)
+    _dots(sheet, points, coded, colour, _dot_size(box, len(points)))
     _frame(sheet, [box])
     largest = list(groups.value_counts().index[:MOST_LABELS])
-    _label(sheet, box, {x: points[(groups == x).to_numpy()] for x in largest}, tag, colour)
+    _label(sheet, box, {x: points[coded == x] for x in largest}, tag, colour)
     return largest
 
 
@@ -153,22 +161,34 @@ def _label(
 
     Earlier labels get the better places. None covers a small island, which it would hide.
     """
-    islands = (x[np.abs(x - _heart(x)).max(axis=1) < 0.4] for x in members.values())
+    hearts = {group: _heart(points) for group, points in members.items()}
+    islands = (x[(np.abs(x - hearts[group]) < 0.4).all(axis=1)] for group, x in members.items())
     small = [each for each in islands if len(each) < 20 or each.std(axis=0).max() < 0.07]
     taken, ties = np.reshape([[*_heart(each), 0.12, 0.12] for each in small], (-1, 4)), []
     middle = np.array([box.centre, box.top + box.height / 2])
-    for group, points in members.items():
+    for group, heart in hearts.items():
         name, colour = fit(tag(group), 0.8, SMALL), colour_of(group)
         size = np.array([width_of(name, SMALL), line_height(SMALL)]) + _LABEL_PADDING
-        places = _heart(points) + np.column_stack([_SPIRAL.real, _SPIRAL.imag])
-        inside = (np.abs(places - middle) + size / 2 <= np.array(box[2:]) / 2).all(axis=1)
-        apart = np.abs(places[:, None] - taken[:, :2]) >= (size + taken[:, 2:]) / 2
-        place = places[np.argmax(inside & apart.any(axis=2).all(axis=1))]
+        for tries in np.split(_SPIRAL, [40, 400]):  # most find a place among the first
+            places = heart + np.column_stack([tries.real, tries.imag])
+            inside = (np.abs(places - middle) + size / 2 <= np.array(box[2:]) / 2).all(axis=1)
+            apart = np.abs(places[:, None] - taken[:, :2]) >= (size + taken[:, 2:]) / 2
+            if (free := inside & apart.any(axis=2).all(axis=1)).any():
+                break
+        place = places[free.argmax()] if free.any() else heart
         taken = np.vstack([taken, [*place, *size]])
-        ties.append([_heart(points), place])
-        frame = {"boxstyle": "round,pad=0.2", "fc": (1, 1, 1, 0.85), "ec": colour, "lw": 0.7}
-        sheet.text(place[0], place[1], name, SMALL, ha="center", bbox=frame)
-    sheet.lines(ties, INK, 0.5, zorder=2.5)
+        ties.append([heart, place])
+        sheet.shapes([place + _rounded(width_of(name, SMALL))], ("white", 0.85), colour, 0.7, z=3)
+        sheet.text(place[0], place[1], name, SMALL, ha="center")
+    sheet.lines(ties, INK, 0.5, z=2.5)
+
+
+def _rounded(width: float) -> np.ndarray:
+    """The frame of a label, around its middle."""
+    turns = (np.arange(4)[:, None] + np.linspace(0, 1, 5)) * np.pi / 2
+    corners = np.array([(1, 1), (-1, 1), (-1, -1), (1, -1)]) * (width / 2, SMALL / 144)
+    arcs = 0.2 * SMALL / 72 * np.stack([np.cos(turns), np.sin(turns)], axis=2)
+    return (corners[:, None] + arcs).reshape(-1, 2)
 
 
 def _heart(points: np.ndarray) -> np.ndarray:
@@ -181,7 +201,7 @@ def _draw_markers(run: RunData, markers: Sequence[str], sheet: Sheet) -> None:
     columns = even_columns(len(markers), 4 if len(markers) <= 16 else 5)
     boxes = sheet.grid(len(markers), columns, None, indent=0.12, notes=0)
     bins = int(np.clip(1.5 * np.sqrt(len(cells)), 40, 160))
-    across, up = (_places(run) * bins).astype(int).T
+    across, up = (run.once(_places) * bins).astype(int).T
     spots = (bins - 1 - up) * bins + across
     counts = np.bincount(spots, minlength=bins**2).astype(float)
     counts[counts == 0] = np.nan
@@ -189,10 +209,7 @@ def _draw_markers(run: RunData, markers: Sequence[str], sheet: Sheet) -> None:
         values = cells[marker].to_numpy(float)
         low, high = np.quantile(values, [0.01, 0.999])
         means = np.bincount(spots, values, bins**2) / counts
-        shades = ((means - low) / (high - low or 1)).reshape(bins, bins)
-        image = colormaps[SEQUENTIAL](shades, bytes=True)
-        extent = (box.left, box.right, box.bottom, box.top)
-        sheet.ink.imshow(image, extent=extent, interpolation="none")
+        sheet.image(box, ((means - low) / (high - low or 1)).reshape(bins, bins))
         sheet.heading(box, marker)
     _frame(sheet, boxes)
     sheet.y += 0.15
@@ -205,25 +222,26 @@ def _attribution(run: RunData) -> pd.DataFrame:
     return table.reindex(run.legend.clusters).fillna(0)
 
 
-def _topic_colours(run: RunData, clusters: pd.Series) -> np.ndarray:
+def _topic_colours(run: RunData) -> Naming:
+    """Of each cluster."""
     attribution = _attribution(run)
     colours = attribution.idxmax(axis=1).map(run.legend.topic_colour)
-    colours = colours.where(attribution.max(axis=1) > ATTRIBUTED_FROM, _SHARED)
-    return clusters.map(colours).to_numpy()
+    return colours.where(attribution.max(axis=1) > ATTRIBUTED_FROM, _SHARED).to_dict().__getitem__
 
 
 def _draw_topics(run: RunData, sheet: Sheet) -> None:
-    legend, clusters, places = run.legend, run["embedding"]["cluster"], _places(run)
+    legend, places = run.legend, run.once(_places)
+    clusters = pd.Categorical(run["embedding"]["cluster"])
     panels = 1 + len(legend.topics)
     columns = even_columns(panels, 3 if panels <= 6 else 4)
     boxes = sheet.grid(panels, columns, None, indent=0.12, notes=0)
     size = _dot_size(boxes[0], len(places))
-    _dots(sheet, boxes[0].place(*places.T), _topic_colours(run, clusters), size)
+    _dots(sheet, boxes[0].place(*places.T), clusters, _topic_colours(run), size)
     sheet.heading(boxes[0], "All topics")
     attribution = _attribution(run).round(1)
     for box, topic in zip(boxes[1:], legend.topics, strict=True):
         shades = attribution[topic].map(partial(blend, FAINT, legend.topic_colour(topic)))
-        _dots(sheet, box.place(*places.T), clusters.map(shades).to_numpy(), size)
+        _dots(sheet, box.place(*places.T), clusters, shades.__getitem__, size)
         sheet.heading(box, spelled(topic))
     _frame(sheet, boxes)
     sheet.y += 0.17
@@ -231,25 +249,28 @@ def _draw_topics(run: RunData, sheet: Sheet) -> None:
 
 
 def _draw_patient(run: RunData, patient: str, sheet: Sheet) -> None:
-    visits, places, cells = run.legend.occasions, _places(run), run["embedding"]
+    visits, places, cells = run.legend.occasions, run.once(_places), run["embedding"]
     own = run.samples[run.samples["patient"] == patient]
     columns = max(3, even_columns(len(visits), 4))
     boxes = sheet.grid(len(visits), columns, None, indent=0.12, notes=1, below=0.3)
     background = places[:: -(-len(places) // _BACKGROUND_CELLS)]
     for box, visit in zip(boxes, visits, strict=True):
         x, y = box.place(*background.T).T
-        sheet.ink.plot(x, y, "o", color="#ececec", ms=3, mew=0, rasterized=True)
+        sheet.dots(x, y, 3, "#ececec", raster=True)
         if (patient, visit) not in run.theta.index:
             sheet.heading(box, visit, ["no sample"])
             continue
         tubes = own[own["included"] & (own["occasion"] == visit)]
         drawn = cells["sample"].isin(tubes.index).to_numpy()
-        colours = _topic_colours(run, cells["cluster"][drawn])
-        _dots(sheet, box.place(*places[drawn].T), colours, min(2.2, _dot_size(box, drawn.sum())))
+        clusters, size = (
+            pd.Categorical(cells["cluster"][drawn]),
+            min(2.2, _dot_size(box, drawn.sum())),
+        )
+        _dots(sheet, box.place(*places[drawn].T), clusters, _topic_colours(run), size)
         note = f"{drawn.sum():,} of {counted(int(tubes['cells'].sum()), 'cell')}"
         sheet.heading(box, visit or patient, [note])
         bar = Box(box.left, box.bottom + 0.17, box.width, 0.1)
-        sheet.text(bar.left - 0.08, bar.top + 0.05, "θ", SMALL, ha="left", color=GREY)
+        sheet.text(bar.left - 0.08, bar.top + 0.05, "θ", SMALL, ha="left", colour=GREY)
         theta = run.theta.loc[[(patient, visit)]].to_numpy()
         stack(sheet, [colour for _, colour in run.topic_key()], [bar], theta, upright=False)
     _frame(sheet, boxes)

@@ -6,13 +6,12 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 
 from cytotopics.features import POPULATION_KINDS
 from cytotopics.report.figures.boxes import FEWEST_FOR_A_BOX, paired_boxes
+from cytotopics.report.figures.panel import Panel
 from cytotopics.report.figures.sheet import ROOM, X_AXIS, Y_AXIS, ColumnLabels, Sheet, even_columns
 from cytotopics.report.figures.spec import FigureSpec, paged, slug
-from cytotopics.report.figures.style import GREY
 from cytotopics.report.figures.text import fit, number, q_text
 from cytotopics.report.population_words import axis_name, is_median
 from cytotopics.report.run_data import RunData, Shown
@@ -190,7 +189,7 @@ def _about_q(run: RunData, outcome: str, features: list[Feature]) -> str:
 def _values(run: RunData, feature: Feature) -> pd.DataFrame:
     """Patients by occasions; shares are in percent."""
     return run.values(*feature).reindex(run.patients) * (
-        100 if _axis(run, feature)[1] == "share" else 1
+        100 if run.once(_axis, feature)[1] == "share" else 1
     )
 
 
@@ -205,24 +204,24 @@ def _axis(run: RunData, feature: Feature) -> tuple[str, str]:
     ) else "share"
 
 
-def _value_axis(run: RunData, axes: Axes, feature: Feature, table: pd.DataFrame) -> None:
+def _value_axis(run: RunData, axes: Panel, feature: Feature, table: pd.DataFrame) -> None:
     """A share runs from 0. The lowest step of a logarithmic axis runs straight down to 0."""
-    values, (label, shape) = table.to_numpy(), _axis(run, feature)
-    positive, label = values[values > 0] if (values > 0).any() else np.ones(1), fit(label, 1.4)
+    values, (label, shape) = table.to_numpy(), run.once(_axis, feature)
+    positive, y = values[values > 0] if (values > 0).any() else np.ones(1), axes.y
+    y.name = fit(label, 1.4)
     if shape == "level":
-        ends = np.array([np.nanmin(values), np.nanmax(values)])
-        axes.set(ylabel=label, ylim=ends + np.array([-0.06, 0.06]) * (np.ptp(ends) or 1))
+        low, high = np.nanmin(values), np.nanmax(values)
+        y.limits = low - 0.06 * (high - low or 1), high + 0.06 * (high - low or 1)
         return
     if shape == "share":
-        axes.set(ylabel=label, ylim=np.array([-0.03, 1.05]) * positive.max())
+        y.limits = -0.03 * positive.max(), 1.05 * positive.max()
         return
     low, high = np.floor(np.log10(positive.min())), np.ceil(np.log10(positive.max()))
-    step = np.ceil((high - low + 1) / 6)
-    ticks = list(10 ** np.arange(low, high + 1, step))
-    axes.set_yscale("symlog", linthresh=10**low, linscale=0.6 * step)
-    has_zero = bool((values == 0).any())
-    axes.set_yticks([0] * has_zero + ticks, ["0"] * has_zero + [number(tick) for tick in ticks])
-    axes.set(ylabel=label, ylim=(10**low * (-0.2 if has_zero else 0.8), 1.2 * 10**high))
+    step, has_zero = np.ceil((high - low + 1) / 6), bool((values == 0).any())
+    decades = list(10 ** np.arange(low, high + 1))
+    y.scale, y.bend, y.ticks = "symlog", (10**low, 0.6 * step), [0] * has_zero + decades
+    y.labels = ["0"] * has_zero + ["" if at % step else number(x) for at, x in enumerate(decades)]
+    y.limits = 10**low * (-0.2 if has_zero else 0.8), 1.2 * 10**high
 
 
 def _most_columns(split: _Split, visits: Sequence[str]) -> int:
@@ -236,8 +235,8 @@ def _panels(
     tables: dict[Feature, pd.DataFrame],
     notes: dict[Feature, list[str]],
     sheet: Sheet,
-) -> Iterator[tuple[Feature, Axes]]:
-    """Draw each feature's table of patients by visits, and yield its Axes for finishing."""
+) -> Iterator[tuple[Feature, Panel]]:
+    """Draw each feature's table of patients by visits, and yield its panel for finishing."""
     legend, visits = run.legend, list(next(iter(tables.values())).columns)
     columns = even_columns(len(tables), _most_columns(split, visits))
     names = visits * len(split.members) if len(legend.occasions) > 1 else list(split.members)
@@ -256,7 +255,7 @@ def _panels(
         colours = [of_level.get(x, legend.feature_colour(*feature)) for x in split.members]
         groups = [table.loc[members].to_numpy() for members in split.members.values()]
         places = paired_boxes(axes, groups, colours).ravel()
-        labels.write(sheet, box, np.interp(places, axes.get_xlim(), (box.left, box.right)))
+        labels.write(sheet, box, np.interp(places, axes.x.limits, (box.left, box.right)))
         sheet.heading(box, legend.feature_name(*feature), notes.get(feature, []), wraps)
         yield feature, axes
     if split.outcome:
@@ -298,12 +297,12 @@ def _draw_changes(run: RunData, split: _Split, features: Sequence[Feature], shee
     for feature, axes in _panels(run, split, tables, {}, sheet):
         changes = np.nan_to_num(tables[feature].to_numpy())
         low, high = min(changes.min(), -1), max(changes.max(), 1)
-        axes.set_ylim(low - 0.06 * (high - low), high + 0.06 * (high - low))
-        axes.axhline(0, color=GREY, linestyle="--", linewidth=0.7, zorder=0)
+        axes.y.span([low, high], 0.06)
+        axes.level(0, z=0)
         step = max(1, round((high - low) / 5))
         doublings = step * np.arange(np.ceil(low / step), np.floor(high / step) + 1)
-        axes.set_yticks(doublings, [_fold(doubling) for doubling in doublings])
-        axes.set_ylabel("Fold change")
+        axes.y.ticks, axes.y.labels = list(doublings), list(map(_fold, doublings))
+        axes.y.name = "Fold change"
 
 
 def _fold(doublings: float) -> str:
@@ -325,7 +324,8 @@ def _draw_scatter(run: RunData, outcome: str, features: Sequence[Feature], sheet
     for box, (feature, occasion) in zip(boxes, panels, strict=True):
         axes, values = sheet.axes(box, outcome), _values(run, feature)
         colour = legend.feature_colour(*feature)
-        axes.plot(measure[occasion], values[occasion], "o", ms=3, mew=0, color=colour)
+        axes.dots(measure[occasion], values[occasion], 3, colour)
+        axes.x.span(measure[occasion][values[occasion].notna()])
         _value_axis(run, axes, feature, values)
         notes = [note * (occasion == occasions[0]) for note in evidence[feature]]
         sheet.heading(box, legend.feature_name(*feature), [occasion] * timed + notes, wraps)

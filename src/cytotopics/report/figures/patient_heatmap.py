@@ -10,7 +10,8 @@ from matplotlib import colormaps
 from matplotlib.colors import Normalize
 
 from cytotopics.report.figures.heat import paint
-from cytotopics.report.figures.sheet import MARGIN, WIDTH, Box, ColumnLabels, Sheet
+from cytotopics.report.figures.marks import Box
+from cytotopics.report.figures.sheet import MARGIN, WIDTH, ColumnLabels, Sheet
 from cytotopics.report.figures.spec import FigureSpec
 from cytotopics.report.figures.style import INK, SEQUENTIAL, SMALL, ink_on
 from cytotopics.report.figures.text import fit, widest, width_of
@@ -128,7 +129,7 @@ def _topic_blocks(sheet: Sheet, run: RunData, box: Box, patients: list[str]) -> 
         colour, name = legend.topic_colour(topic), spelled(topic)
         sheet.shapes([block._replace(top=box.top - 0.2, height=0.16).corners()], colour)
         name = name if width_of(name, SMALL) < block.width else name.split()[-1]
-        sheet.text(block.centre, box.top - 0.12, name, SMALL, ha="center", color=ink_on(colour))
+        sheet.text(block.centre, box.top - 0.12, name, SMALL, ha="center", colour=ink_on(colour))
     return highest
 
 
@@ -138,5 +139,5 @@ def _outcome_strips(sheet: Sheet, box: Box, strips: list[_Strip], patients: list
         colours = strip.colours.reindex(patients).reset_index(drop=True).dropna()
         cell = Box(box.left + place * _STRIP, box.top, _STRIP - 0.02, pitch)
         cells = [cell._replace(top=box.top + row * pitch).corners() for row in colours.index]
-        sheet.shapes(cells, list(colours), antialiased=False, gid="strip")
+        sheet.shapes(cells, list(colours), crisp=True, gid="strip")
     ColumnLabels([strip.name for strip in strips], _STRIP).write(sheet, box)

@@ -21,7 +21,7 @@ def plan(run: RunData) -> Iterator[FigureSpec]:
     plots = qc_plots(run)
     if not any(plot.timed or plot.lost for plot in plots.values()):
         return
-    flagged = {x for x, own in tube_flags(run).items() if any(f.plots == "qc" for f in own)}
+    flagged = {x for x, own in run.once(tube_flags).items() if any(f.plots == "qc" for f in own)}
     lost = pd.Series({sample: plot.lost for sample, plot in plots.items()})
     shown, which = few(lost, flagged, "removed")
     caption = (
@@ -53,7 +53,7 @@ def _draw(plots: Mapping[str, QcPlot], flagged: Collection[str], sheet: Sheet) -
         lost = [(rate * plot.removed[check], colour) for check, (_, colour) in REMOVED.items()]
         layers = [(rate, KEPT[1]), *sorted(lost, key=lambda layer: -layer[0].sum())]
         areas = [box.place(*steps(edges, heights)) for heights, _ in layers]
-        sheet.shapes(areas, [colour for _, colour in layers], rasterized=True)
+        sheet.shapes(areas, [colour for _, colour in layers], raster=True)
         mark_axes(sheet, box, across.ticks(LABELS), up.ticks(LABELS) if plot.timed else [])
     named = max(plots.values(), key=lambda plot: plot.timed)
     name_axes(sheet, boxes, named.across, "Events per second" * named.timed)

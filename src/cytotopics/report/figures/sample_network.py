@@ -88,9 +88,9 @@ def _draw(run: RunData, sheet: Sheet) -> None:
         points = box.place(*places.T)
         lines += list(points[ends])
         (x, y), many = points.T, len(points) > 200
-        sheet.ink.scatter(x, y, sizes, colours, edgecolors=INK, linewidths=0.2, rasterized=many)
+        sheet.dots(x, y, np.sqrt(sizes), colours, INK, 0.2, raster=many, z=1)
     faintness = float(np.clip(3 / np.sqrt(len(drawn)), 0.06, 0.5))
-    sheet.lines(lines, GREY, 0.4, alpha=faintness, rasterized=True, zorder=0)
+    sheet.lines(lines, GREY, 0.4, alpha=faintness, raster=True, z=0)
     sheet.y += 0.05
     for name, _, key in colourings:
         sheet.key(key, name, marker="o")

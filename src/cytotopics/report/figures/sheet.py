@@ -1,20 +1,18 @@
 """A figure laid out from the top down, in inches.
 
-Labels are measured before anything is placed, so no layout engine has to run, and hundreds of
-small panels can share one Axes whose coordinates are the inches of the sheet.
+Labels are measured before anything is placed, so no layout engine has to run.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection, PolyCollection
-from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator
-from numpy.typing import ArrayLike
+from matplotlib.ticker import MaxNLocator
 
-from cytotopics.report.figures.style import BODY, FRAME, GREY, INK, SMALL, TITLE
+from cytotopics.report.figures.drawing import Drawing
+from cytotopics.report.figures.marks import Box, Ink, Label, Mesh
+from cytotopics.report.figures.panel import Axis, Panel
+from cytotopics.report.figures.style import BODY, FRAME, GREY, SEQUENTIAL, SMALL, TITLE
 from cytotopics.report.figures.text import fit, line_height, number, tallest, widest, width_of
 from cytotopics.wording.words import sentence, series
 
@@ -25,47 +23,15 @@ Y_AXIS = 0.56  # room for the numbers and the name of an axis
 X_AXIS = 0.38
 TICK = 0.07  # from an axis to its labels
 _MOST_SAID = 6
-UPRIGHT: dict[str, Any] = {"rotation": 90, "rotation_mode": "anchor"}
 
 
-class Box(NamedTuple):
-    """A rectangle, measured from the sheet's top left corner."""
-
-    left: float
-    top: float
-    width: float
-    height: float
-
-    @property
-    def right(self) -> float:
-        return self.left + self.width
-
-    @property
-    def bottom(self) -> float:
-        return self.top + self.height
-
-    @property
-    def centre(self) -> float:
-        return self.left + self.width / 2
-
-    def place(self, x: ArrayLike, y: ArrayLike) -> np.ndarray:
-        """Points on the sheet, (points, 2), from fractions of the box; y runs upwards."""
-        x, y = np.broadcast_arrays(x, y)
-        return np.column_stack([self.left + x * self.width, self.bottom - y * self.height])
-
-    def corners(self) -> np.ndarray:
-        return self.place([0, 1, 1, 0], [0, 0, 1, 1])
-
-
-class Sheet:
+class Sheet(Ink):
     """A figure under construction. `y` is how far down it has been filled."""
 
     def __init__(self) -> None:
-        self.figure = Figure(facecolor="white")
-        self.ink = self.figure.add_axes((0, 0, 1, 1), zorder=1, label="sheet", autoscale_on=False)
-        self.ink.set_axis_off()
+        super().__init__()
         self.y = MARGIN
-        self._panels: list[tuple[Axes, Box]] = []
+        self._panels: list[Panel] = []
         self._parts: dict[str, list[str]] = {}
 
     def holds(self, part: str, *names: str) -> None:
@@ -101,19 +67,18 @@ class Sheet:
             for row, column in (divmod(panel, columns) for panel in range(count))
         ]
 
-    def axes(self, box: Box, xlabel: str = "", ylabel: str = "") -> Axes:
-        axes = self.figure.add_axes((0, 0, 1, 1))
-        axes.tick_params(labelsize=SMALL, length=2.5, width=0.6, pad=2, color=GREY, labelcolor=INK)
-        for axis, room in ((axes.xaxis, box.width / 0.42), (axes.yaxis, box.height / 0.22)):
-            axis.set_major_locator(MaxNLocator(int(np.clip(room, 2, 7)), steps=[1, 2, 5, 10]))
-            axis.set_major_formatter(FuncFormatter(number))
-        axes.set_xlabel(fit(xlabel, box.width + 0.1))
-        axes.set_ylabel(fit(ylabel, box.height + 0.1))
-        self._panels.append((axes, box))
-        return axes
+    def axes(self, box: Box, xlabel: str = "", ylabel: str = "") -> Panel:
+        x = Axis(fit(xlabel, box.width + 0.1), int(np.clip(box.width / 0.42, 2, 7)))
+        y = Axis(fit(ylabel, box.height + 0.1), int(np.clip(box.height / 0.22, 2, 7)))
+        self._panels.append(panel := Panel(box, x, y, []))
+        return panel
 
     def text(self, x: float, y: float, text: str, size: float = BODY, **style: Any) -> None:
-        self.ink.text(x, y, text, **{"size": size, "va": "center", **style})
+        self.marks.append(Label(x, y, text, size, **style))
+
+    def image(self, box: Box, shades: np.ndarray) -> None:
+        """`shades`, from 0 to 1 and top row first, as the pixels of `box`."""
+        self.marks.append(Mesh(box, shades.astype(np.float32), SEQUENTIAL, 0, 1, "pixels"))
 
     def heading(self, box: Box, text: str, notes: Sequence[str] = (), wraps: bool = False) -> None:
         """A panel's name, and lines of small print under it. They take `heading_height`.
@@ -128,10 +93,10 @@ class Sheet:
             kept = 1 + sum(width_of(start, TITLE) <= box.width / 1.2 for start in starts)
             text, notes = " ".join(words[:kept]), [" ".join(words[kept:]), *notes]
         y = box.top - heading_height(len(notes)) + 0.12
-        self.text(box.left, y, fit(text, box.width / 1.2, TITLE), TITLE, weight="bold")
+        self.text(box.left, y, fit(text, box.width / 1.2, TITLE), TITLE, bold=True)
         for line, note in enumerate(notes):
             at = y + 0.135 + line * line_height(SMALL)
-            self.text(box.left, at, fit(note, box.width + 0.1, SMALL), SMALL, color=GREY)
+            self.text(box.left, at, fit(note, box.width + 0.1, SMALL), SMALL, colour=GREY)
 
     def footer(self, text: str) -> None:
         """A centred line, such as the name of an axis that several panels share."""
@@ -139,19 +104,11 @@ class Sheet:
         self.text(WIDTH / 2, self.y + 0.09, fit(text, ROOM), ha="center")
         self.y += 0.2
 
-    def lines(self, lines: Sequence[ArrayLike], colour: Any, width: Any, **style: Any) -> None:
-        drawn = LineCollection(lines, colors=colour, linewidths=width, **style)
-        self.ink.add_collection(drawn, autolim=False)
-
-    def shapes(self, outlines: Sequence[ArrayLike], colour: Any, **style: Any) -> None:
-        drawn = PolyCollection(outlines, facecolors=colour, **{"linewidths": 0, **style})
-        self.ink.add_collection(drawn, autolim=False)
-
     def frames(self, boxes: Sequence[Box]) -> None:
-        self.shapes([box.corners() for box in boxes], "none", edgecolors=FRAME, linewidths=0.5)
+        self.shapes([box.corners() for box in boxes], edge=FRAME, width=0.5)
 
     def ruler(self, box: Box, low: float, high: float) -> None:
-        """A numbered axis along the foot of a panel that has no Axes of its own."""
+        """A numbered axis along the foot of a panel that has no axes of its own."""
         digits = max(0.18, widest([number(float(f"{end:.2g}")) for end in (low, high)], SMALL))
         locator = MaxNLocator(int(np.clip(box.width / (0.1 + digits), 2, 6)), steps=[1, 2, 5, 10])
         marks = [box.place([0, 1], 0)]
@@ -179,9 +136,9 @@ class Sheet:
             columns, rows = np.divmod(np.arange(len(labels)), depth)
             x = left + columns * widths.max()
         y = self.y + 0.1 + rows * 0.14
-        self.text(MARGIN, self.y + 0.1, title, color=GREY)
+        self.text(MARGIN, self.y + 0.1, title, colour=GREY)
         colours = [colour for _, colour in entries]
-        self.ink.scatter(x + 0.05, y, 36, colours, marker=marker, linewidths=0)
+        self.dots(x + 0.05, y, 6, colours, marker=marker, z=1)
         for label, at_x, at_y in zip(labels, x, y, strict=True):
             self.text(at_x + 0.14, at_y, label)
         self.y = y.max() + 0.09
@@ -192,28 +149,19 @@ class Sheet:
             f"{label}, from {number(float(f'{low:.2g}'))} to {number(float(f'{high:.2g}'))}",
         )
         bar = Box(MARGIN + 0.15, self.y + 0.1, 1.7, 0.09)
-        edges = np.linspace(0, 1, 65)
-        x, y = bar.left + edges * bar.width, [bar.top, bar.bottom]
-        shades = [edges[1:] - 1 / 128]
-        self.ink.pcolormesh(x, y, shades, cmap=colours, vmin=0, vmax=1, rasterized=True)
+        self.marks.append(Mesh(bar, (np.arange(64)[None] + 0.5) / 64, colours, 0, 1, "bitmap"))
         self.ruler(bar, low, high)
         self.text(bar.right + 0.18, bar.top + 0.045, fit(label, WIDTH - bar.right - 0.3))
         self.y = bar.bottom + 0.18
 
-    def finish(self) -> Figure:
-        """Its label says in words what it holds."""
-        height = self.y + MARGIN
-        self.figure.set_size_inches(WIDTH, height)
-        self.ink.set(xlim=(0, WIDTH), ylim=(height, 0), aspect="auto")
-        for axes, box in self._panels:
-            left, bottom = box.left / WIDTH, 1 - box.bottom / height
-            axes.set_position((left, bottom, box.width / WIDTH, box.height / height))
-            self.holds("axes", axes.get_ylabel(), axes.get_xlabel())
+    def finish(self) -> Drawing:
+        for panel in self._panels:
+            self.holds("axes", panel.y.name, panel.x.name)
         named = {
             part: series(dict.fromkeys(names), _MOST_SAID) for part, names in self._parts.items()
         }
-        self.figure.set_label(" ".join(sentence(f"{part}: {x}") for part, x in named.items() if x))
-        return self.figure
+        holds = " ".join(sentence(f"{part}: {x}") for part, x in named.items() if x)
+        return Drawing((WIDTH, self.y + MARGIN), self.marks, self._panels, holds)
 
 
 def heading_height(notes: int = 0) -> float:
@@ -271,7 +219,7 @@ class ColumnLabels:
         """Under equal columns of `box`, or at the x of `places`. The sheet is filled that far."""
         sheet.holds("columns", *(label.replace("\n", " ") for label in self.labels))
         places = centres(box, len(self.labels)) if places is None else places
-        style = UPRIGHT | {"ha": "right"} if self.upright else {"ha": "center", "va": "top"}
+        style = {"upright": True, "ha": "right"} if self.upright else {"ha": "center", "va": "top"}
         for x, label in zip(places, self.labels, strict=False):
             sheet.text(x, box.bottom + TICK - 0.02, label, SMALL, **style)
         sheet.y = max(sheet.y, box.bottom + self.height)

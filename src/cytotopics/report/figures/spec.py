@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
-from matplotlib.figure import Figure
-
+from cytotopics.report.figures.drawing import Drawing
 from cytotopics.report.figures.sheet import Sheet
-from cytotopics.report.figures.style import house_style
 from cytotopics.report.run_data import Shown
 
 Item = TypeVar("Item")
@@ -30,12 +28,9 @@ class FigureSpec:
     shows: tuple[Shown, ...] = ()  # the findings on these link to it
     section: str = ""  # of the report; `plan_figures` fills it in
 
-    def draw(self) -> Figure:
-        """A new matplotlib figure. pyplot does not know of it."""
-        with house_style():
-            sheet = Sheet()
-            self.drawer(sheet)
-            return sheet.finish()
+    def draw(self) -> Drawing:
+        self.drawer(sheet := Sheet())
+        return sheet.finish()
 
 
 def paged(

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
-from cytotopics.report.figures.sheet import Box, ColumnLabels, Sheet, centres, heading_height
+from cytotopics.report.figures.marks import Box
+from cytotopics.report.figures.sheet import ColumnLabels, Sheet, centres, heading_height
 from cytotopics.report.figures.spec import FigureSpec
 from cytotopics.report.figures.style import GREY, SMALL
 from cytotopics.report.legend import NEUTRAL
@@ -41,12 +41,13 @@ def stack(
 ) -> None:
     """Divide each bar by its row of `shares`, (bars, colours)."""
     ends = np.column_stack([np.zeros(len(shares)), shares.cumsum(axis=1)])
-    parts = []
-    for bar, row in zip(bars, ends, strict=True):
-        for start, end in pairwise(row):
-            along, across = [start, start, end, end], [0, 1, 1, 0]
-            parts.append(bar.place(across, along) if upright else bar.place(along, across))
-    sheet.shapes(parts, colours * len(bars), rasterized=len(parts) > 1000, gid="theta")
+    along, across = np.stack([ends[:, :-1], ends[:, 1:]], axis=2).repeat(2, axis=2), [0, 1, 1, 0]
+    parts = [
+        part
+        for bar, own in zip(bars, along, strict=True)
+        for part in (bar.place(across, own) if upright else bar.place(own, across))
+    ]
+    sheet.shapes(parts, colours, raster=len(parts) > 1000, gid="theta")
 
 
 def _ordered(run: RunData, outcome: str | None) -> pd.Series:
@@ -102,4 +103,4 @@ def percent_axis(sheet: Sheet, box: Box, name: str) -> None:
     sheet.lines([box.place([0, 0, 1], [1, 0, 0])], GREY, 0.6)
     for percent, (x, y) in zip((0, 50, 100), box.place(0, [0.03, 0.5, 0.97]), strict=True):
         sheet.text(x - 0.04, y, str(percent), SMALL, ha="right")
-    sheet.text(box.left - 0.33, box.top + box.height / 2, name, ha="center", rotation=90)
+    sheet.text(box.left - 0.33, box.top + box.height / 2, name, ha="center", upright=True)

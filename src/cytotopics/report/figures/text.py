@@ -2,29 +2,17 @@
 
 import textwrap
 from collections.abc import Iterable
-from functools import cache
 
 import numpy as np
-from matplotlib.font_manager import FontProperties
-from matplotlib.textpath import text_to_path
 
+from cytotopics.report.figures.fonts import ems
 from cytotopics.report.figures.style import BODY
 from cytotopics.wording.words import stated
 
 
-@cache
-def _ems(character: str) -> float:
-    font = FontProperties(size=100)
-    between, bars = (
-        text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]
-        for text in (f"|{character}|", "||")
-    )
-    return (between - bars) / 100
-
-
 def width_of(text: str, size: float = BODY) -> float:
     """The width of the longest line."""
-    return max(sum(map(_ems, line)) for line in text.split("\n")) * size / 72
+    return max(sum(map(ems, line)) for line in text.split("\n")) * size / 72
 
 
 def widest(texts: Iterable[str], size: float = BODY) -> float:

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from cytotopics.report.axis_ticks import Tick
-from cytotopics.report.figures.sheet import UPRIGHT, Box, Sheet
+from cytotopics.report.figures.marks import Box
+from cytotopics.report.figures.sheet import Sheet
 from cytotopics.report.figures.style import ALERT, BODY, GREY, INK, SMALL
 from cytotopics.report.figures.text import fit, line_height, tallest
 from cytotopics.wording.words import counted
@@ -54,14 +55,13 @@ def lay_tiles(
     boxes = sheet.grid(len(names), _COLUMNS, height, notes=None, **margins)
     for box, name, label, note in zip(boxes, names, labels, small, strict=True):
         x, y, odd = box.right + _RIGHT - _WIDTH, box.top - above + under, name in flagged
-        sheet.text(x, y, label, va="bottom", color=ALERT if odd else INK)
-        sheet.text(x, y + 0.01, note, SMALL, va="top", color=ALERT if odd else GREY)
+        sheet.text(x, y, label, va="bottom", colour=ALERT if odd else INK)
+        sheet.text(x, y + 0.01, note, SMALL, va="top", colour=ALERT if odd else GREY)
     sheet.shapes(
         [box.corners() for box in boxes],
-        "none",
-        edgecolors=[ALERT if name in flagged else GREY for name in names],
-        linewidths=[1.3 if name in flagged else 0.5 for name in names],
-        zorder=3,
+        edge=[ALERT if name in flagged else GREY for name in names],
+        width=[1.3 if name in flagged else 0.5 for name in names],
+        z=3,
     )
     return boxes
 
@@ -69,21 +69,21 @@ def lay_tiles(
 def mark_axes(sheet: Sheet, box: Box, across: Sequence[Tick], up: Sequence[Tick]) -> None:
     """The ticks' places are fractions of the box."""
     marks = []
-    for way, ticks in (((0, 1), across), ((-1, 0), up)):
+    for is_x, is_y, ticks in ((1, 0, across), (0, 1, up)):
         for place, label in ticks:
-            (start,) = box.place(place * way[1], -place * way[0])
-            marks.append([start, start + np.multiply(way, 0.035 if label else 0.018)])
+            x, y = box.left + place * is_x * box.width, box.bottom - place * is_y * box.height
+            length = 0.035 if label else 0.018
+            marks.append([(x, y), (x - is_y * length, y + is_x * length)])
             if label:
-                style = {"ha": "right"} if way[0] else {"ha": "center", "va": "top"}
-                x, y = start + np.multiply(way, 0.05)
-                sheet.text(x, y, label, SMALL, **style)
+                style = {"ha": "right"} if is_y else {"ha": "center", "va": "top"}
+                sheet.text(x - is_y * 0.05, y + is_x * 0.05, label, SMALL, **style)
     sheet.lines(marks, GREY, 0.5)
 
 
 def name_axes(sheet: Sheet, boxes: Sequence[Box], across: str, up: str) -> None:
     sheet.holds("axes", up, across)
     top, bottom = boxes[0].top, boxes[-1].bottom
-    sheet.text(0.12, (top + bottom) / 2, fit(up, bottom - top + 0.5), ha="center", **UPRIGHT)
+    sheet.text(0.12, (top + bottom) / 2, fit(up, bottom - top + 0.5), ha="center", upright=True)
     middle = (boxes[0].left + max(box.right for box in boxes)) / 2
     sheet.text(middle, sheet.y + 0.06, fit(across, 2 * middle - 0.2), ha="center")
     sheet.y += 0.16

@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from cytotopics.report.figures.sheet import Box, RowLabels, Sheet
+from cytotopics.report.figures.marks import Box
+from cytotopics.report.figures.sheet import RowLabels, Sheet
 from cytotopics.report.figures.spec import FigureSpec, paged
 from cytotopics.report.figures.style import BODY, GREY, INK, SMALL
 from cytotopics.report.legend import spelled
@@ -99,7 +100,7 @@ def _bars(
     pitch = 1 / len(values)
     y = 1 - (np.arange(len(values)) + 0.5) * pitch
     upright = np.array([-1, -1, 1, 1]) * pitch
-    sheet.shapes([box.place([0, 1, 1, 0], at + upright / 2) for at in y[::2]], "#f5f5f5", zorder=0)
+    sheet.shapes([box.place([0, 1, 1, 0], at + upright / 2) for at in y[::2]], "#f5f5f5", z=0)
     rows = zip(x[:, 0], y, strict=True)
     bars = [box.place([zero, end, end, zero], at + 0.37 * upright) for end, at in rows]
     sheet.shapes(bars, [(colour, 1 if value >= 0 else 0.35) for value in values[:, 0]], gid="bars")

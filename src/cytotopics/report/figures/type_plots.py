@@ -9,7 +9,8 @@ from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
 from cytotopics.report.figures.heat import labelled_table
-from cytotopics.report.figures.sheet import Box, ColumnLabels, Sheet, centres
+from cytotopics.report.figures.marks import Box
+from cytotopics.report.figures.sheet import ColumnLabels, Sheet, centres
 from cytotopics.report.figures.spec import FigureSpec, paged
 from cytotopics.report.figures.stacks import MOST_NAMED, percent_axis, stack
 from cytotopics.report.figures.style import GREY, SMALL, ink_on
@@ -48,7 +49,7 @@ def _draw_markers(run: RunData, shown: Sequence[str], sheet: Sheet) -> None:
     )
     x, pitch = centres(box, len(markers)), box.height / len(shown)
     y = box.top + (np.arange(len(shown)) + 0.5) * pitch
-    sheet.text(box.right + 0.62, box.top - 0.08, "% of cells", SMALL, ha="right", color=GREY)
+    sheet.text(box.right + 0.62, box.top - 0.08, "% of cells", SMALL, ha="right", colour=GREY)
     shares = 100 * types.counts.sum() / types.lineages.to_numpy().sum()
     room = box.width / len(markers)
     for name, at, row in zip(shown, y, values, strict=True):
@@ -57,9 +58,9 @@ def _draw_markers(run: RunData, shown: Sequence[str], sheet: Sheet) -> None:
             if sign := types.signs(name).get(marker):
                 ink = ink_on(to_hex(colormaps[_COLOURS](level)))
                 size = min(SMALL, SMALL * room / width_of(sign, SMALL))
-                sheet.text(across, at, sign, size, ha="center", color=ink)
+                sheet.text(across, at, sign, size, ha="center", colour=ink)
     colours = [types.colour(name) or "none" for name in shown]
-    sheet.ink.scatter(np.full(len(y), box.right + 0.11), y, 30, colours, linewidths=0)
+    sheet.dots(box.right + 0.11, y, 5.48, colours)
     tops = [at - pitch / 2 for name, at in zip(shown, y, strict=True) if not types.depth(name)]
     sheet.lines([[(box.left, top), (box.right, top)] for top in tops], GREY, 0.4)
     sheet.colour_bar(_COLOURS, 0, 100, "Median (% of the way from no signal to the brightest type)")
