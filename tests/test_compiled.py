@@ -22,3 +22,17 @@ def test_a_run_needs_neither_the_installation_nor_home_to_be_writable(lab, tmp_p
     words = ["run", lab.study, "--out", lab.out, "--until", "preprocess"]
     subprocess.run([sys.executable, "-m", "cytotopics", *words], env=settings, check=True)
     assert cytotopics.load(lab.out).samples.equals(lab.run("preprocess", tmp_path / "here").samples)
+
+
+def test_a_run_to_labels_imports_no_library_that_only_later_stages_need(lab):
+    lab.write(cluster="")
+    code = (
+        "import sys, cytotopics; "
+        "cytotopics.run(*sys.argv[1:], until='cluster', workers=1, quiet=True); print(*sys.modules)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", code, lab.study, lab.out], check=True, capture_output=True, text=True
+    )
+    loaded = set(done.stdout.split())
+    slow = {"sklearn", "matplotlib", "clevercsv", "scipy.signal", "scipy.stats", "scipy.optimize"}
+    assert "numba" in loaded and not loaded & slow

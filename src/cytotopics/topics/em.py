@@ -8,7 +8,7 @@ from scipy import sparse
 
 from cytotopics.seeds import rng_for
 from cytotopics.topics.count_matrix import Floats, Indices
-from cytotopics.topics.kernels import climb
+from cytotopics.topics.kernels import Extras, climb
 from cytotopics.topics.panels import WHILE_FITTING, Panels, panel_sums, within_panels
 
 Weighting = Literal["cells", "equal"]
@@ -94,15 +94,15 @@ class Corpus:
             depths, self.lack, weights = tubes.size, tubes.lack * weights, tubes.held * weights
         self.depths, self._panels = depths * weights, self.panel.max() + 1
         self.alpha = (prior.alpha + prior.alpha_per_cell * depths) * weights
-        self._priors: dict[tuple[int, bool], tuple[Floats, Floats]] = {}
+        self._priors: dict[tuple[int, bool], tuple[Floats, Extras | None]] = {}
         self.rare_alpha, self.outside = prior.rare_alpha, self._outside(prior.programme)
         if counts.nnz >= DENSE_FROM * samples * clusters:
             dense = np.zeros((clusters, samples))
             dense[self.columns, self.rows] = self.values
-            self._layout = (dense, np.empty(0), np.empty((0, 2), np.uint64))
+            self._dense, self._sparse = dense, (np.empty(0), np.empty((0, 2), np.uint64))
         else:
             places = np.column_stack([self.rows, self.columns + samples]).astype(np.uint64)
-            self._layout = (np.empty((0, samples)), self.values, places)
+            self._dense, self._sparse = np.empty((0, samples)), (self.values, places)
 
     def _outside(self, programme: Indices | None) -> Floats:
         """What each rare topic holds beside its programme, as `confine` takes it.
@@ -124,15 +124,16 @@ class Corpus:
             self.alpha, np.where(np.arange(k) < k - len(self.outside), 1, self.rare_alpha)
         )
 
-    def _prior(self, k: int, hold_beta: bool) -> tuple[Floats, Floats]:
-        """`prior` and `lack`, as the kernel takes them."""
+    def _prior(self, k: int, hold_beta: bool) -> tuple[Floats, Extras | None]:
+        """`prior` and `extras`, as the kernel takes them."""
         if (k, hold_beta) not in self._priors:
             alphas, lack = self._alphas(k), self.lack * (1 if hold_beta else WHILE_FITTING)
             if self.centre is not None:
                 alphas, lack = alphas + lack[:, None] * self.centre, np.empty(0)
             prior = np.full((k, len(alphas) + len(self.panel)), float(self.eta))
             prior[:, : len(alphas)] = alphas.T
-            self._priors[k, hold_beta] = prior, lack
+            extras = Extras(*self._sparse, lack, self.outside)
+            self._priors[k, hold_beta] = prior, extras if any(map(len, extras)) else None
         return self._priors[k, hold_beta]
 
     def improve(self, fit: Fit, tolerance: float, most_steps: int, hold_beta: bool = False) -> Fit:
@@ -140,7 +141,8 @@ class Corpus:
         samples, k = fit.theta.shape
         now = np.empty((k, samples + len(self.panel)))
         now[:, :samples], now[:, samples:] = fit.theta.T, fit.beta
-        given = *self._layout, *self._prior(k, hold_beta), self.panel, self.outside
+        prior, extras = self._prior(k, hold_beta)
+        given = self._dense, prior, self.panel, extras
         room = np.zeros((4, *now.shape)), np.empty(samples), np.empty(self._panels)
         steps, converged = climb(*given, now, *room, hold_beta, float(tolerance), int(most_steps))
         return Fit(now[:, :samples].T, now[:, samples:], fit.steps + steps, converged)
@@ -157,7 +159,7 @@ class Corpus:
 
     def log_likelihood(self, fit: Fit) -> float:
         """The log probability of the cells' clusters, in nats."""
-        if len(dense := self._layout[0]):  # where there is no cell, nothing need be expected
+        if len(dense := self._dense):  # where there is no cell, nothing need be expected
             return float(np.vdot(dense, np.log(np.maximum(fit.beta.T @ fit.theta.T, 1e-300))))
         expected = np.zeros(len(self.values))
         for theta, beta in zip(fit.theta.T, fit.beta, strict=True):
@@ -182,7 +184,7 @@ class Corpus:
 
     def profiles(self, samples: Indices) -> Floats:
         """These samples' cells as shares of each panel, along a new last axis."""
-        if len(dense := self._layout[0]):
+        if len(dense := self._dense):
             return within_panels(dense.T[samples], self.panel)
         table = sparse.csr_array((self.values, self.columns, self.counts.indptr), self.counts.shape)
         return within_panels(

@@ -1,5 +1,7 @@
 """The compiled EM loop. Samples are the last axis throughout, so that inner loops vectorise."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numba import njit
 
@@ -8,9 +10,18 @@ from cytotopics.topics.count_matrix import Floats
 
 WINDOW = 25  # steps between two looks at how far the fit has moved
 
-_compiled = kernel(fastmath=True, error_model="numpy", _nrt=False)
+_compiled = kernel(fastmath=True, error_model="numpy", _nrt=False)  # it allocates nothing
 # Helpers that are compiled apart round differently in the run that compiles them than from cache.
 _helper = njit(inline="always")
+
+
+class Extras(NamedTuple):
+    """What most studies lack, and so need not wait for to be compiled. Any may be empty."""
+
+    values: Floats  # sparse counts,
+    places: np.ndarray  # and their two columns of `now`
+    lack: Floats  # the weight of the mean θ in each sample's prior
+    outside: Floats  # as for `confine`
 
 
 @_helper
@@ -129,12 +140,9 @@ def confine(cells: Floats, outside: Floats, panel: np.ndarray, totals: Floats) -
 @_compiled
 def climb(
     dense: Floats,
-    values: Floats,
-    places: np.ndarray,
     prior: Floats,
-    lack: Floats,
     panel: np.ndarray,
-    outside: Floats,
+    extras: Extras | None,
     now: Floats,
     work: Floats,
     scratch: Floats,
@@ -146,12 +154,10 @@ def climb(
     """EM with Nesterov's momentum, restarted when it overshoots (O'Donoghue and Candès 2015).
 
     `now` holds θ transposed and β side by side, (topics, samples + clusters), and is updated in
-    place. `prior` is α and η in the same shape, and `lack`, unless it is empty, is the weight of
-    the mean θ in each sample's prior. `panel` numbers each cluster's panel, and `outside` is as
-    for `confine`. `work` is four zeroed arrays shaped like `now`; `scratch` and `by_panel` have a
-    place for each sample and panel. The counts are `dense`, (clusters, samples), plus `values` at
-    `places`; either part may be empty. Returns the steps taken, and whether no weight moved by
-    `tolerance` over the last window.
+    place. `prior` is α and η in the same shape, and `panel` numbers each cluster's panel. The
+    counts are `dense`, (clusters, samples), unless that is empty. `work` is four zeroed arrays
+    shaped like `now`; `scratch` and `by_panel` have a place for each sample and panel. Returns the
+    steps taken, and whether no weight moved by `tolerance` over the last window.
     """
     at, slope, step, before = work[0], work[1], work[2], work[3]
     run = 0
@@ -162,16 +168,19 @@ def climb(
                 at[k, j] = max(now[k, j] + momentum * step[k, j], 0.5 * now[k, j])
                 slope[k, j] = 0.0
         _slopes_dense(dense, at, slope, scratch)
-        _slopes_sparse(values, places, at, slope)
+        if extras is not None:
+            _slopes_sparse(extras.values, extras.places, at, slope)
         cells = slope
         for k in range(now.shape[0]):
             for j in range(now.shape[1]):
                 cells[k, j] *= at[k, j]
-        confine(cells[:, len(scratch) :], outside, panel, by_panel)
+        if extras is not None:
+            confine(cells[:, len(scratch) :], extras.outside, panel, by_panel)
         for k in range(now.shape[0]):
             for j in range(now.shape[1]):
                 cells[k, j] += prior[k, j]
-        _add_cohort(now, lack, cells)
+        if extras is not None:
+            _add_cohort(now, extras.lack, cells)
         uphill = _update_theta(at, cells, now, step, scratch)
         if not hold_beta:
             uphill += _update_beta(at, cells, now, step, by_panel, panel)

@@ -84,7 +84,8 @@ def add_offsets(
     """A copy of `cells`, each moved by its group's `offsets` (groups x markers x nodes)."""
     per_unit = np.float32(offsets.shape[2] - 1) / (high - low)
     cells, offsets = (np.ascontiguousarray(each, np.float32) for each in (cells, offsets))
-    return _add_offsets(cells, groups, low, per_unit, offsets)
+    _add_offsets(cells, groups, low, per_unit, offsets, corrected := np.empty_like(cells))
+    return corrected
 
 
 @kernel()
@@ -94,8 +95,8 @@ def _add_offsets(
     low: Singles,
     per_unit: Singles,
     offsets: Singles,
-) -> Singles:
-    corrected = np.empty_like(cells)
+    corrected: Singles,
+) -> None:
     last = np.float32(offsets.shape[2] - 1)
     for row in range(cells.shape[0]):
         own = offsets[groups[row]]
@@ -106,7 +107,6 @@ def _add_offsets(
             node = min(int(place), offsets.shape[2] - 2)
             left, right = own[marker, node], own[marker, node + 1]
             corrected[row, marker] = value + left + (place - np.float32(node)) * (right - left)
-    return corrected
 
 
 def summarise(cells: Cells) -> MarkerQuantiles:

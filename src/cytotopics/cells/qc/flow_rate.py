@@ -106,7 +106,7 @@ def _peel(
     return len(bins)
 
 
-@kernel()
+@kernel(no_cpython_wrapper=True)
 def _deviation_quantile(ordered: Doubles, centre: float, share: float) -> float:
     """A linearly interpolated quantile of |ordered − centre|."""
     place = share * (len(ordered) - 1)
