@@ -143,7 +143,7 @@ def test_a_wide_sparse_table_stays_sparse():
     rows = np.repeat(np.arange(samples), 12)
     columns = rng.integers(30, size=len(rows)) + 10_000 * (rows % 2)
     counts = sparse.coo_array((np.full(len(rows), 50), (rows, columns)), (samples, clusters))
-    TopicModel(2).fit(np.eye(2))  # compile outside the measurement
+    TopicModel(2).fit(np.eye(10))  # compile outside the measurement
     tracemalloc.start()
     theta = TopicModel(2).fit_transform(counts)
     peak = tracemalloc.get_traced_memory()[1]

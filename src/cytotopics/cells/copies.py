@@ -155,7 +155,10 @@ def _hashed(columns: Sequence[NDArray[np.uint16]] | NDArray[np.uint32]) -> Marks
 
 
 class _Index:
-    """The events that are sought, each with its file and its row there, grouped by their mark."""
+    """The events that are sought, each with its file and its row there, grouped by their mark.
+
+    `sieve` has a flag for the leading bits of each mark, which rules out most others at a look.
+    """
 
     def __init__(self, by_file: Sequence[Marks]) -> None:
         self.sizes = np.array([len(marks) for marks in by_file])
@@ -164,6 +167,9 @@ class _Index:
         self.first = self.counts.cumsum() - self.counts
         self.files = np.repeat(np.arange(len(by_file)), self.sizes)[order]
         self.rows = order - (self.sizes.cumsum() - self.sizes)[self.files]
+        self.shift = 64 - (8 * len(distinct)).bit_length()
+        self.sieve = np.zeros(1 << 64 - self.shift, dtype=bool)
+        self.sieve[distinct >> self.shift] = True
 
     def within(
         self, marks: Marks, seen: float, wanted: Flags
@@ -172,25 +178,22 @@ class _Index:
 
         `marks` are the share `seen` of their file. Only rows with a mark of their own are given.
         """
-        codes = self.marks.get_indexer(marks)
-        rows = np.flatnonzero(codes >= 0)
-        rows = rows[(self.counts[codes[rows]] > 1) | wanted[self.files[self.first[codes[rows]]]]]
-        if len(rows) < FEWEST_FOUND or 2 * _distinct(marks) < len(marks):
+        rows = np.flatnonzero(self.sieve.take((marks >> self.shift).view(np.int64)))
+        codes = self.marks.get_indexer(marks[rows])
+        hit = (codes >= 0) & ((self.counts[codes] > 1) | wanted[self.files[self.first[codes]]])
+        if hit.sum() < FEWEST_FOUND or 2 * _distinct(marks) < len(marks):
             return
-        codes, firsts, times = np.unique(codes[rows], return_index=True, return_counts=True)
-        rows, first, counts = rows[firsts], self.first[codes], self.counts[codes]
+        codes, firsts, times = np.unique(codes[hit], return_index=True, return_counts=True)
+        rows, first, counts = rows[hit][firsts], self.first[codes], self.counts[codes]
         here = np.repeat(np.arange(len(rows)), counts)
         found = np.arange(len(here)) + (first - (counts.cumsum() - counts))[here]
         files = self.files[found]
-        for file in np.flatnonzero(
-            wanted & (np.bincount(files, None, len(wanted)) >= FEWEST_FOUND)
-        ):
+        singles = np.bincount(files[times[here] == 1], minlength=len(wanted))
+        for file in np.flatnonzero(wanted & (singles >= FEWEST_FOUND)):
             hits = np.flatnonzero(files == file)
             hits = hits[np.argsort(self.rows[found[hits]])]
             single = times[here[hits]] == 1
             theirs, ours = self.rows[found[hits]], rows[here[hits]]
-            if single.sum() < FEWEST_FOUND:
-                continue
             # An export in order runs out with `marks`. A shuffled one is spread over the file.
             in_order = seen < 1 and _in_order(ours[single])
             expected = theirs[-1] + 1 if in_order else seen * self.sizes[file]

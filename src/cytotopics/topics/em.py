@@ -15,6 +15,7 @@ Weighting = Literal["cells", "equal"]
 
 TOTAL_ALPHA = 50.0  # α is 50 / K by default (Griffiths and Steyvers 2004)
 RARE_ALPHA = 0.05  # of α, for a rare topic, whose few cells the whole α would swamp
+CLUSTERS_AT_ONCE = 1000  # in all the starts that are drawn together
 DENSE_FROM = 0.15  # the share of non-zero counts from which the dense loop is the faster
 
 
@@ -261,7 +262,12 @@ class TrainingSet:
 def fit_em(corpus: Corpus, k: int, rng: np.random.Generator, effort: Effort) -> Fit:
     """The best of several starts, with its topics ordered largest first."""
     broad = k - len(corpus.outside)
-    starts = _starts(corpus, k, effort.starts * min(max(broad, 3), 9) // 3, rng)
+    number, at_once = (
+        effort.starts * min(max(broad, 3), 9) // 3,
+        1 + CLUSTERS_AT_ONCE // len(corpus.panel),
+    )
+    sizes = np.diff([*range(0, number, at_once), number])
+    starts = (start for size in sizes for start in _starts(corpus, k, size, rng))
     leaders: list[tuple[float, Fit]] = []
     for start in starts:
         fit = corpus.improve(start, effort.tolerance, min(effort.short_steps, effort.most_steps))
