@@ -119,3 +119,11 @@ def test_other_methods_give_the_number_asked_for_unless_refined(stained, method)
     pool, _ = stained(*BLOOD)
     assert clustered(pool, method=method, n_clusters=12)[0].filled == 12
     assert clustered(pool, method=method, n_clusters=12, refine=True)[0].filled == 3
+
+
+@pytest.mark.parametrize("count", [1, 2, 7, 300])
+def test_medians_are_those_of_the_heights(stained, count):
+    pool = stained(("T", 300, {"CD3": 4, "CD57": 2}))[0]
+    levels, rows = Levels.measure(pool, [np.arange(300)]), np.arange(count)
+    heights = levels.heights(rows, np.ones(len(pool.markers), bool))
+    np.testing.assert_allclose(levels.medians(rows), np.median(heights, axis=0), atol=1e-6)

@@ -42,7 +42,7 @@ class Levels:
 
     @classmethod
     def measure(cls, pool: Pool, clusters: Sequence[Indices]) -> Self:
-        some = np.asfortranarray(_spaced(pool.cells, SCALE_CELLS))
+        some = _by_rank(_spaced(pool.cells, SCALE_CELLS))
         scales = signal_scales(pool.transforms, some)
         drawn = np.array([scale.height(x) for scale, x in zip(scales, some.T, strict=True)])
         stains = np.array(list(map(_is_stain, pool.markers, drawn)))
@@ -58,7 +58,7 @@ class Levels:
             table[column] = np.arcsinh(np.sinh(scale.height(scale.values) - zero) / noise)
 
         def variance(cells: Cells) -> Doubles:
-            return _heights(cells, nodes, table).var(axis=0)
+            return _heights(_by_rank(cells), nodes, table).var(axis=0)
 
         scatter = [
             len(rows) * variance(pool.cells[_spaced(rows)]) for rows in clusters if len(rows)
@@ -74,9 +74,9 @@ class Levels:
 
     def medians(self, rows: Indices) -> Doubles:
         """Heights rise with values, so only the middle two cells need theirs."""
-        ranked = np.sort(self.cells[_spaced(rows)].T.copy())
-        middle = ranked[:, [(ranked.shape[1] - 1) // 2, ranked.shape[1] // 2]]
-        return _heights(middle.T, self.nodes, self.table).mean(axis=0, dtype=float)
+        ranked = _by_rank(self.cells.take(_spaced(rows), axis=0))
+        middle = ranked[[(len(ranked) - 1) // 2, len(ranked) // 2]]
+        return _heights(middle, self.nodes, self.table).mean(axis=0, dtype=float)
 
     def gaps(self, medians: Doubles, others: Doubles) -> Doubles:
         """By how many units `medians` lie above `others`. What is negative in both counts nil."""
@@ -84,6 +84,11 @@ class Levels:
 
     def positive(self, medians: Doubles) -> Flags:
         return medians > self.floor
+
+
+def _by_rank(cells: Cells) -> Cells:
+    """Each marker sorted on its own, which also makes its heights quick to find."""
+    return np.sort(np.ascontiguousarray(cells.T)).T
 
 
 def _heights(cells: Cells, nodes: Doubles, table: Doubles) -> Cells:

@@ -2,13 +2,16 @@
 
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
+from cytotopics.cells.arrays import Cells
 from cytotopics.cells.clustering.cell_summary import CellSummary
 from cytotopics.cells.clustering.labeller import Labeller
 from cytotopics.cells.clustering.pool import Pool
@@ -220,24 +223,26 @@ def _fit(
     bench: Bench, samples: Samples, markers: list[str], options: dict[str, Any], seed: int
 ) -> ClusterFit:
     shares = pool_shares({name: each.n_cells for name, each in samples.items()})
-    draws = bench.draws("pooling cells", samples, shares, seed, "pool")
-    cells = np.concatenate([s.aligned(draws.pop(name).to_numpy()) for name, s in samples.items()])
-    types = [
-        each.thinned(shares[name], seed, "pool").cell_types() for name, each in samples.items()
-    ]
-    origins, first = (
-        np.repeat(range(len(types)), list(map(len, types))),
-        next(iter(samples.values())),
-    )
-    pool = Pool(
-        cells, markers, first.scales(), origins, first.tree, np.concatenate(types, dtype=np.intp)
-    )
+    origins = np.repeat(range(len(shares)), list(shares.values()))
+    cells, types = np.empty((len(origins), len(markers)), np.float32), np.empty_like(origins)
+    ends = dict(zip(shares, accumulate(shares.values()), strict=True))
+    calls = {name: partial(_pooled, each, shares[name], seed) for name, each in samples.items()}
+    for name, drawn in bench.work.map("pooling cells", calls):
+        rows = slice(ends[name] - shares[name], ends[name])
+        cells[rows], types[rows] = drawn
+    first = next(iter(samples.values()))
+    pool = Pool(cells, markers, first.scales(), origins, first.tree, types)
     with (
         bench.work.step("finding clusters"),
         warnings.catch_warnings(action="ignore"),
         threadpool_limits(1),
     ):
         return fit_clusters(pool, ClusterSettings(**options), seed, bench.work.workers)
+
+
+def _pooled(sample: Sample, most: int, seed: int) -> tuple[Cells, NDArray[np.uint8]]:
+    drawn = sample.thinned(most, seed, "pool")
+    return drawn.aligned(np.concatenate(list(drawn.chunks()))), drawn.cell_types()
 
 
 def _label(sample: Sample, labeller: Labeller) -> LabelledSample:

@@ -38,8 +38,7 @@ def suggest_names(pool: Pool, levels: Levels, clusters: Sequence[Indices]) -> li
         """Add the markers that best set the cluster apart from the middle one of its peers."""
         if not (others := [peer for peer in peers if peer != cluster]):
             return
-        own, weights = medians[cluster], np.sqrt(sizes[others])
-        usual = np.quantile(medians[others], 0.5, 0, weights=weights, method="inverted_cdf")
+        own, usual = medians[cluster], _weighted_medians(medians[others], np.sqrt(sizes[others]))
         gaps = levels.gaps(own, usual)
         words = _words(gaps)
         if types[cluster] or terms[cluster]:
@@ -95,6 +94,12 @@ def _without_dye(marker: str) -> str:
     runs = [(a, b) for a in range(len(words)) for b in range(a + 1, len(words) + 1)]
     shorter = (" ".join(words[a:b]) for a, b in runs)
     return min((x for x in shorter if read_label(x).stain == label.stain), key=len, default=marker)
+
+
+def _weighted_medians(values: Doubles, weights: Doubles) -> Doubles:
+    order, columns = np.argsort(values, axis=0), np.arange(values.shape[1])
+    running = np.cumsum(weights[order], axis=0)
+    return values[order[(running >= running[-1] / 2).argmax(axis=0), columns], columns]
 
 
 def _words(gaps: Doubles) -> NDArray[np.str_]:

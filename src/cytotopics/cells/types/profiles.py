@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from cytotopics.cells.arrays import Cells
+from cytotopics.cells.arrays import Cells, Flags, Indices
 from cytotopics.cells.plan import Plan
 from cytotopics.cells.sample import Sample
 from cytotopics.cells.stages import resumed
@@ -41,7 +41,8 @@ def profile_stage(plan: Plan, so_far: Stored, seed: int) -> Stage | None:
 
     def build(work: Work, out: Writer) -> None:
         share = -(-CELLS_PER_TYPE // len(samples))
-        calls = {name: partial(_draw, each, share, seed) for name, each in samples.items()}
+        kinds = np.vstack([tree.membership().T, tree.rivals().T])
+        calls = {name: partial(_draw, each, kinds, share, seed) for name, each in samples.items()}
         draws = dict(work.map("drawing cells of each type", calls))
         groups = [(name, own) for own in (True, False) for name in tree.names]
         parts = zip(groups, *(draws[name] for name in samples), strict=True)
@@ -61,16 +62,20 @@ def profile_stage(plan: Plan, so_far: Stored, seed: int) -> Stage | None:
         table = table.rename_axis(index="cell_type", columns="marker").stack().rename("level")
         out.detail("type_profiles", table.reset_index())
 
-    return Stage("type_profiles", (samples, labels, seed), build, "report", 2)
+    return Stage("type_profiles", (samples, labels, seed), build, "report", 3)
 
 
-def _draw(sample: Sample, most: int, seed: int) -> list[Cells]:
-    """Up to `most` cells of each type, its finer types included, then of each one's rivals."""
-    assert sample.tree is not None
+def _draw(sample: Sample, kinds: Flags, most: int, seed: int) -> list[Cells]:
+    """Up to `most` cells of each of the `kinds`, which flag the codes that they take in."""
     codes, rng = sample.cell_types(), rng_for(seed, "type profiles", sample.name)
-    groups = np.vstack([sample.tree.membership().T, sample.tree.rivals().T])
-    members = (np.flatnonzero(inside[codes]) for inside in groups)
-    chosen = [rng.choice(rows, min(most, len(rows)), replace=False) for rows in members]
+    by_code, sizes = np.argsort(codes, kind="stable"), np.bincount(codes, minlength=kinds.shape[1])
+
+    def choose(inside: Flags) -> Indices:
+        ends, passed_over = np.cumsum(sizes * inside), np.cumsum(sizes * ~inside)
+        places = rng.choice(ends[-1], min(most, ends[-1]), replace=False)
+        return by_code[places + passed_over[ends.searchsorted(places, "right")]]
+
+    chosen = list(map(choose, kinds))
     wanted = np.unique(np.concatenate(chosen))
     cells = sample.keeping(wanted).read().to_numpy()
     return [cells[np.searchsorted(wanted, rows)] for rows in chosen]

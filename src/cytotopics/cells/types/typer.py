@@ -64,8 +64,8 @@ class Typer(Frozen):
         return float(np.exp(usual_scatter(found))) if len(found) >= FEWEST_FOR_SCATTER else 1.0
 
     def _broad(self, cells: Cells) -> NDArray[np.uint8]:
-        labels = self.classifier.label(cells[:, self.broad_columns])
-        return np.array(self.broad_codes, np.uint8)[labels]
+        labels = self.classifier.label(cells.take(self.broad_columns, axis=1))
+        return np.array(self.broad_codes, np.uint8).take(labels)
 
 
 def usual_scatter(logs: NDArray[np.floating]) -> float:
