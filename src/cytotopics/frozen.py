@@ -13,9 +13,7 @@ from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, Ser
 class Frozen(BaseModel):
     """Immutable, validated on loading, and never pickled to disk."""
 
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", ser_json_inf_nan="strings", defer_build=True
-    )
+    model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="strings")
 
 
 AS_BYTES = "arrays as bytes"  # a context for dumping what only the cache keeps, as it is quicker

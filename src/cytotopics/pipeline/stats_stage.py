@@ -23,6 +23,7 @@ from cytotopics.stats.limits import require_testable
 from cytotopics.store.writer import Writer
 from cytotopics.study.design import Design, Group
 from cytotopics.tables.values import fold
+from cytotopics.topics.stratification import stratify
 from cytotopics.topics.summaries import TOP_CLUSTERS, enriched_clusters
 from cytotopics.wording.explanations import explain, in_words
 
@@ -58,8 +59,6 @@ def stage(context: Context) -> Stage:
 
 
 def _test(context: Context, design: Design, work: Work, out: Writer) -> None:
-    from cytotopics.topics.stratification import stratify  # scikit-learn is slow to import
-
     so_far, settings = context.so_far, context.inputs.study.stats
     clusters = so_far.clusters()
     counts, theta = clusters.counts, so_far.table("sample_topics").set_index("sample")

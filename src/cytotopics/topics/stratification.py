@@ -5,8 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 from scipy.special import log_softmax
-from sklearn.cluster import KMeans
-from sklearn.model_selection import RepeatedStratifiedKFold
+from threadpoolctl import threadpool_limits
 
 from cytotopics.notices import Notice, notice
 from cytotopics.seeds import rng_for
@@ -47,7 +46,7 @@ def stratify(
     fractions = fractions.fillna(fractions.mean()).fillna(0)
     weights = theta.groupby(who).mean()
     k = theta.shape[1]
-    groups = _kmeans(fractions.to_numpy(), k, seed)
+    groups = _kmeans(fractions.to_numpy(), k, seed) if outcomes else np.zeros(len(weights), np.intp)
     methods = {
         "lda": (weights.to_numpy().argmax(axis=1), np.sqrt(weights.to_numpy())),
         "kmeans": (groups, np.eye(k)[groups]),
@@ -76,9 +75,12 @@ def _obstacles(labels: Indices, levels: pd.Index, k: int) -> list[Notice]:
 
 
 def _kmeans(fractions: Floats, k: int, seed: int) -> Indices:
+    from sklearn.cluster import KMeans  # slow to import, and needless without an outcome
+
     groups = min(k, len(np.unique(fractions.round(6), axis=0)))
     state = int(rng_for(seed, "k-means baseline").integers(2**31))
-    return KMeans(groups, n_init=10, random_state=state).fit_predict(fractions)
+    with threadpool_limits(1):
+        return KMeans(groups, n_init=10, random_state=state).fit_predict(fractions)
 
 
 def _votes(groups: Indices, labels: Indices, rng: np.random.Generator) -> dict[str, float]:
@@ -100,6 +102,8 @@ def _auc(features: Floats, labels: Indices, rng: np.random.Generator) -> float:
 
     Predictions are not pooled across folds, which would bias a weak predictor below one half.
     """
+    from sklearn.model_selection import RepeatedStratifiedKFold
+
     folds = RepeatedStratifiedKFold(
         n_splits=FOLDS, n_repeats=REPEATS, random_state=int(rng.integers(2**31))
     )
