@@ -46,6 +46,9 @@ def place_debris(
         wide = (each.left + each.right) / 2 > WIDEST_CELLS
         return bool(wide or each.size - edge < 1.4 * each.right)
 
+    def granularity_of(each: Island) -> float:
+        return median(granularity.compress(each.members))
+
     def is_debris(small: Island) -> bool:
         """Lymphocytes are the least granular of cells, and debris and dying cells are more so."""
         least = small.size + (SAME_SIZE if shapeless(small) else SMALLER)
@@ -54,24 +57,21 @@ def place_debris(
         large = next((each for each in larger if not shapeless(each)), None)
         if large is None:
             return False
-        excess = median(granularity.compress(small.members)) - median(
-            granularity.compress(large.members)
-        )
+        excess = granularity_of(small) - granularity_of(large)
         signs = shapeless(small) + int(np.clip(np.trunc(excess / GRANULAR), -1, 2))
         if usual:
             return signs + _as_usual(small, usual) > 0
         if signs not in (0, 1):  # the stains could not tip it
             return signs > 0
-        own = (stain.take(rows) for stain in stains())
-        return signs + _unstained(own, small.members, large.members) > 0
+        antibodies = (stain.take(rows) for stain in stains())
+        return signs + _unstained(antibodies, small.members, large.members) > 0
 
     cells = next((each for each in found if not is_debris(each)), None)
     if cells is None or shapeless(cells):
         return None
-    own = median(granularity.compress(cells.members))
-    foot = foot_of(
-        cells.size, size.compress(granularity < own + 2 * GRANULAR), FINEST, FURTHEST_CUT
-    )
+    own = granularity_of(cells)
+    alike = size.compress(granularity < own + 2 * GRANULAR)
+    foot = foot_of(cells.size, alike, FINEST, FURTHEST_CUT)
     cut = min(foot, cells.size - np.clip(2 * cells.left, NEAREST_CUT, SMALLER))
     if usual and own > usual.granularity + GRANULAR:  # its lymphocytes are too few for an island
         cut = min(cut, usual.good - NEAREST_CUT)
@@ -88,10 +88,8 @@ def _unstained(stains: Iterable[Values], small: Flags, large: Flags) -> int:
     verdict = 0
     for stain in stains:
         positive = quantiles(stain, 0.1)[0] + POSITIVE
-        theirs, others = (
-            *quantiles(stain.compress(small), 0.75),
-            *quantiles(stain.compress(large), 0.9),
-        )
+        theirs = quantiles(stain.compress(small), 0.75)[0]
+        others = quantiles(stain.compress(large), 0.9)[0]
         if theirs > max(positive, others - 1):
             return -1
         verdict |= int(others > positive)

@@ -1,10 +1,13 @@
 """Learning the cleanup's rules from a draw of each tube's events."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
+from cytotopics.cells.arrays import Flags
 from cytotopics.cells.cleanup import sources
 from cytotopics.cells.cleanup.axes import (
     Axis,
@@ -21,6 +24,7 @@ from cytotopics.cells.cleanup.rules import (
     SMEAR,
     Events,
     Method,
+    Plotted,
     Rule,
     among,
     plotted,
@@ -28,7 +32,9 @@ from cytotopics.cells.cleanup.rules import (
 from cytotopics.cells.curves import quantiles
 from cytotopics.cells.panel.matching import Panel
 from cytotopics.cells.transforms.stored_scale import TRANSFORMED_TOP
+from cytotopics.threads import Spread
 
+RACK = 8  # tubes that go to a worker together
 WIDEST_SINGLETS = 0.2  # the standard deviation of the logarithm of their pulse width
 DYING = np.log(1.15)  # dead cells are at least this much more granular than the living
 DEAD_COUNTS = 3.7  # arcsinh(100 / 5). Living granulocytes take up tens of counts of cisplatin.
@@ -43,9 +49,14 @@ def channels_to_learn_from(panel: Panel) -> list[str]:
     return sorted({*own, *panel.with_role("marker")}) if own else []
 
 
-def learn_rules(panel: Panel, tubes: Sequence[Events], displayed: bool) -> tuple[Rule, ...]:
+def learn_rules(
+    panel: Panel,
+    tubes: Sequence[Events],
+    displayed: bool,
+    spread: Spread = map,
+) -> tuple[Rule, ...]:
     """`displayed` says that the files hold their stains in display channels."""
-    cohort = _Cohort(panel, tubes, displayed)
+    cohort = _Cohort(panel, tubes, displayed, spread)
     rules, unguided = cohort.rules, []
     for choices in cohort.mass_rules() if panel.mass_cytometry else cohort.flow_rules():
         unguided.append(choices[0])
@@ -70,16 +81,28 @@ def _clarity(rule: Rule) -> float:
 class _Cohort:
     """Each rule is made when its turn comes, on the `tubes` as the gates before have left them."""
 
-    def __init__(self, panel: Panel, tubes: Sequence[Events], displayed: bool) -> None:
-        self.panel, self.tubes, self.displayed = panel, tubes, displayed
+    def __init__(
+        self,
+        panel: Panel,
+        tubes: Sequence[Events],
+        displayed: bool,
+        spread: Spread,
+    ) -> None:
+        self.panel, self.tubes, self.displayed, self.spread = panel, tubes, displayed, spread
         self.markers = panel.with_role("marker")
         self.rules: list[Rule] = []
         self.span = self._span() if tubes else None
 
     def narrow(self, rule: Rule) -> None:
-        plots = (plotted([rule], tube) for tube in self.tubes)
-        kept = (rule.passes(plot, rule.place(plot)) for plot in plots)
-        self.tubes = list(map(among, self.tubes, kept))
+        if rule.usual:
+            self.tubes = list(map(among, self.tubes, self.each(_passing, rule, self.tubes)))
+
+    def each(
+        self, job: Callable[[Rule, Plotted], Any], rule: Rule, tubes: Sequence[Events]
+    ) -> list[Any]:
+        plots = [plotted([rule], tube) for tube in tubes]
+        racks = [plots[at : at + RACK] for at in range(0, len(plots), RACK)]
+        return list(chain.from_iterable(self.spread(partial(_rack, job, rule), racks)))
 
     def pooled(self, channel: str) -> np.ndarray:
         values = np.concatenate([tube[channel] for tube in self.tubes])
@@ -116,7 +139,10 @@ class _Cohort:
         tubes = tubes or [{c: self.pooled(c) for c in self.tubes[0]}]
         if len(tubes[0][channel]) < FEWEST_TO_PLACE:
             return rule.without("there are too few events to tell")
-        found = [rule.find(plotted([rule], tube), partial(stains, tube)) for tube in tubes]
+        if rule.method == "debris":  # the stains are too bulky to send
+            found = [rule.find(plotted([rule], tube), partial(stains, tube)) for tube in tubes]
+        else:
+            found = self.each(Rule.find, rule, tubes)
         placed = [each for each in found if each]
         if len(placed) < len(found) / 2:
             return rule.without(f"{rule.axes[0].name} {SMEAR}")
@@ -202,6 +228,14 @@ class _Cohort:
                 changes = {"axes": (across, dye) if across else (dye,), "size": size}
             rules.append(rule.model_copy(update=changes))
         return rules or [_rule("live", "dead", "dead cells", None, "viability dye")]
+
+
+def _rack(job: Callable[[Rule, Plotted], Any], rule: Rule, plots: Sequence[Plotted]) -> list[Any]:
+    return [job(rule, plot) for plot in plots]
+
+
+def _passing(rule: Rule, plot: Plotted) -> Flags | None:
+    return rule.passes(plot, rule.place(plot))
 
 
 def _rule(gate: str, method: Method, removes: str, axes: Sequence[Axis] | None, needs: str) -> Rule:

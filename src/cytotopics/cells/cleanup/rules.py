@@ -95,10 +95,10 @@ def among(events: Mapping[Key, Values], chosen: Flags | None) -> Mapping[Key, Va
 
 def place_gates(rules: Sequence[Rule], events: Plotted) -> GateTree:
     """A tube's gates, each inside the one before."""
-    if side := next(
-        (rule.axes[0] for rule in rules if rule.method == "doublets" and rule.axes), None
-    ):
-        events = dict(zip(events, by_side(events[side], *events.values())[1:], strict=True))  # once
+    for rule in rules:
+        if rule.method == "doublets" and rule.axes:  # sorted here, no ceiling need sort again
+            ordered = by_side(events[rule.axes[0]], *events.values())[1:]
+            events = dict(zip(events, ordered, strict=True))
     placed, left = {rules[0].gate: rules[0].place(events)}, events
     for above, rule in pairwise(rules):
         left = among(left, above.passes(left, placed[above.gate]))

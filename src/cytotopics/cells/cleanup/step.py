@@ -113,7 +113,7 @@ def _learn(bench: Bench, tubes: Samples, panel: Panel, displayed: bool, seed: in
     draws = bench.draws("drawing events", tubes, GUIDE_EVENTS, seed, "cleanup guide").values()
     with bench.work.step("fitting the cleanup"):
         events = [_by_channel(draw.columns, draw.to_numpy()) for draw in draws]
-        return _Guide(rules=learn_rules(panel, events, displayed))
+        return _Guide(rules=learn_rules(panel, events, displayed, bench.work.spread))
 
 
 def _clean(sample: Sample, rules: tuple[Rule, ...], seed: int) -> GatedSample:
