@@ -27,13 +27,13 @@ _DESCRIBING = ("topics", "topic_clusters", "sample_topics", "sample_fit")
 
 
 class _Unnamed(Frozen):
-    """A fit, which outlasts the clusters' names. `tables` are Parquet, and `summary` is JSON."""
+    """A fit, which outlasts the clusters' names. `tables` are Parquet, and the rest JSON."""
 
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
     model: FrozenTopics
     tables: dict[str, bytes]
     summary: bytes
-    notices: list[Notice]
+    notices: bytes
 
 
 def stage(context: Context) -> Stage:
@@ -66,7 +66,7 @@ def _name(
     )
     _write(out, frozen, theta, sample_fit)
     out.summary["topics"] = json.loads(fit.summary)
-    out.notices += fit.notices
+    out.notices += [Notice(**each) for each in json.loads(fit.notices)]
 
 
 def _fit(context: Context, clusters: Populations, work: Work) -> _Unnamed:
@@ -93,7 +93,7 @@ def _fit(context: Context, clusters: Populations, work: Work) -> _Unnamed:
         model=analysis.model,
         tables={name: table.to_parquet() for name, table in tables.items()},
         summary=to_json(analysis.diagnostics | {"k_reason": explain([analysis.k_reason, *rare])}),
-        notices=analysis.notices,
+        notices=to_json([each.model_dump() for each in analysis.notices]),
     )
 
 

@@ -43,10 +43,8 @@ def _fisher(effect: Effect, table: np.ndarray, rng: np.random.Generator) -> Effe
         chances = np.exp(costs.min() - costs)
         effect.p = chances[costs >= observed].sum() / chances.sum()
         return effect.remark("fisher")
-    tables, log_factorial = (
-        scipy.stats.random_table(rows, columns),
-        gammaln(np.arange(effect.n + 1) + 1),
-    )
+    tables = scipy.stats.random_table(rows, columns)
+    log_factorial = gammaln(np.arange(effect.n + 1) + 1)
     draws = (tables.rvs(RANDOM_TABLES // 9, random_state=rng).astype(int) for _ in range(9))
     as_rare = sum((log_factorial[drawn].sum(axis=(1, 2)) >= observed).sum() for drawn in draws)
     effect.p = (1 + as_rare) / (1 + RANDOM_TABLES)
@@ -74,10 +72,8 @@ def _every_table(rows: np.ndarray, columns: np.ndarray) -> np.ndarray | None:
 
 def _difference_of_shares(table: np.ndarray) -> tuple[float, float, float]:
     """With the interval of Newcombe (1998), which joins the two Wilson intervals."""
-    share, tests = (
-        table[:, 1] / table.sum(axis=1),
-        map(scipy.stats.binomtest, table[:, 1], table.sum(1)),
-    )
+    share = table[:, 1] / table.sum(axis=1)
+    tests = map(scipy.stats.binomtest, table[:, 1], table.sum(1))
     low, high = np.transpose([test.proportion_ci(1 - LEVEL, "wilson") for test in tests])
     below, above, gap = share - low, high - share, share[1] - share[0]
     return gap, gap - np.hypot(below[1], above[0]), gap + np.hypot(above[1], below[0])

@@ -90,5 +90,5 @@ def stamp() -> dict[str, Any]:
     return {"software": SOFTWARE, "format_version": FORMAT_VERSION}
 
 
-def to_json(record: Mapping[str, Any]) -> bytes:
+def to_json(record: Mapping[str, Any] | list[Any]) -> bytes:
     return json.dumps(record, indent=1, ensure_ascii=False, allow_nan=False).encode() + b"\n"

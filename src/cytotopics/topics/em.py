@@ -262,10 +262,8 @@ class TrainingSet:
 def fit_em(corpus: Corpus, k: int, rng: np.random.Generator, effort: Effort) -> Fit:
     """The best of several starts, with its topics ordered largest first."""
     broad = k - len(corpus.outside)
-    number, at_once = (
-        effort.starts * min(max(broad, 3), 9) // 3,
-        1 + CLUSTERS_AT_ONCE // len(corpus.panel),
-    )
+    number = effort.starts * min(max(broad, 3), 9) // 3
+    at_once = 1 + CLUSTERS_AT_ONCE // len(corpus.panel)
     sizes = np.diff([*range(0, number, at_once), number])
     starts = (start for size in sizes for start in _starts(corpus, k, size, rng))
     leaders: list[tuple[float, Fit]] = []
@@ -276,9 +274,8 @@ def fit_em(corpus: Corpus, k: int, rng: np.random.Generator, effort: Effort) -> 
     finished = [
         corpus.improve(fit, effort.tolerance, effort.most_steps - fit.steps) for _, fit in leaders
     ]
-    return largest_first(
-        corpus, max(finished, key=corpus.objective) if finished[1:] else finished[0]
-    )
+    best = max(finished, key=corpus.objective) if len(finished) > 1 else finished[0]
+    return largest_first(corpus, best)
 
 
 def largest_first(corpus: Corpus, fit: Fit) -> Fit:
