@@ -103,4 +103,4 @@ def _multiply(
 ) -> None:
     for row in range(0, cells.shape[0], _CELLS):
         for start in range(0, weights.shape[1], _OUTPUTS):
-            _tile(cells, columns, weights, least, out, row, start)
+            _tile(cells, columns, weights, least, out, row, start)  # type: ignore[call-arg]

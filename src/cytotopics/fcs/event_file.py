@@ -13,7 +13,8 @@ from cytotopics.errors import InputError
 
 MAX_CHANNELS = 1000
 GLANCE_EVENTS = 5000
-CHUNK_VALUES = 1 << 19  # 2 MB of float32, which stays in cache from one step to the next
+START_VALUES = 1 << 19  # the part of a file that the checks look at
+CHUNK_VALUES = 1 << 17  # half a MB of float32, which stays in cache from one step to the next
 
 Finding = TypeVar("Finding")
 
@@ -64,12 +65,14 @@ class EventFile(ABC):
         So such a value cannot spread to other channels. Where it is in a channel in use, the
         step `DropNonFinite` takes the event out of `keep`.
         """
-        for chunk in self.exact_chunks(keep):
-            if not (self.surely_finite or all_finite(chunk)):
-                for column in np.flatnonzero(~np.isfinite(chunk).all(axis=0)):
-                    values, finite = chunk[:, column], np.isfinite(chunk[:, column])
-                    values[~finite] = np.median(values[finite]) if finite.any() else 0
-            yield chunk
+        return map(self._filled, self.exact_chunks(keep))
+
+    def _filled(self, chunk: NDArray[np.float32]) -> NDArray[np.float32]:
+        if not (self.surely_finite or all_finite(chunk)):
+            for column in np.flatnonzero(~np.isfinite(chunk).all(axis=0)):
+                values, finite = chunk[:, column], np.isfinite(chunk[:, column])
+                values[~finite] = np.median(values[finite]) if finite.any() else 0
+        return chunk
 
     def exact_chunks(self, keep: NDArray[np.bool_] | None = None) -> Iterator[NDArray[np.float32]]:
         """Yield the events in file order, as fresh arrays of shape (events, channels).
@@ -86,12 +89,14 @@ class EventFile(ABC):
 
     def glance(self) -> NDArray[np.float32]:
         """A few thousand events from the start of the file, enough to see what scale it is on."""
-        chunk = next(self.chunks())
-        return chunk[:: max(1, len(chunk) // GLANCE_EVENTS)]
+        start = self.first(self.n_events)
+        return self._filled(start)[:: max(1, len(start) // GLANCE_EVENTS)]
 
     def first(self, events: int) -> NDArray[np.float32]:
-        """So many events from the start, as stored, but no more than a chunk."""
-        return next(self._read([slice(0, min(events, self._blocks()[0].stop))], None))
+        """So many events from the start, as stored, but no more than `START_VALUES`."""
+        if not (events := min(events, self.n_events, START_VALUES // len(self.channels))):
+            return next(self.exact_chunks(np.zeros(self.n_events, bool)))
+        return next(self._read([slice(0, events)], None))
 
     def _blocks(self) -> list[slice]:
         step = CHUNK_VALUES // len(self.channels)
@@ -101,7 +106,7 @@ class EventFile(ABC):
     def _read(
         self, blocks: list[slice], keep: NDArray[np.bool_] | None
     ) -> Iterator[NDArray[np.float32]]:
-        """The kept events of each block."""
+        """The kept events of these blocks, in chunks."""
 
 
 def all_finite(values: NDArray[np.float32]) -> bool:

@@ -67,7 +67,8 @@ class FcsFile(EventFile):
     def _bytes(
         self, blocks: list[slice], keep: NDArray[np.bool_] | None
     ) -> Iterator[NDArray[np.uint8]]:
-        event_bytes = sum(channel.size for channel in self.storage)
+        """Where few events are kept, those of several blocks come together."""
+        event_bytes, waiting = sum(channel.size for channel in self.storage), []
         with _opened(self.path) as file:
             for block in blocks:
                 raw = np.empty((block.stop - block.start, event_bytes), dtype=np.uint8)
@@ -75,8 +76,11 @@ class FcsFile(EventFile):
                 if file.readinto(raw) < raw.size:  # type: ignore[attr-defined]
                     raise InputError("the file was truncated while in use. Run again.")
                 if keep is not None and not keep[block].all():
-                    raw = np.compress(keep[block], raw, axis=0)
-                yield raw
+                    raw = raw.compress(keep[block], axis=0)
+                waiting.append(raw)
+                if block is blocks[-1] or 2 * sum(map(len, waiting)) > block.stop - block.start:
+                    yield np.concatenate(waiting) if len(waiting) > 1 else raw
+                    waiting = []
 
 
 def open_fcs(path: Path) -> FcsFile:

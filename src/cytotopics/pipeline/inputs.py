@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -152,16 +153,26 @@ class Context:
         return Context(self.inputs.panels[name], self.so_far.of_panel(name), {"last_named": named})
 
 
-def read_inputs(study: Study | str | os.PathLike[str], model: Model | None = None) -> Inputs:
-    """Read a study's tables and its files' starts. One `InputError` lists all that is wrong."""
+def read_inputs(
+    study: Study | str | os.PathLike[str], model: Model | None = None, ahead: bool = False
+) -> Inputs:
+    """Read a study's tables and its files' starts. One `InputError` lists all that is wrong.
+
+    With `ahead`, another core fingerprints the files meanwhile.
+    """
     study, problems = study if isinstance(study, Study) else read_study(Path(study)), Problems()
     cohort = read_cohort(study, problems)
     tubes = [each.samples["file"].dropna() for each in cohort.panels.values() or [cohort]]
     watch = FileWatch(pair for files in tubes for pair in files.items())
+    with watch.reading_ahead() if ahead else nullcontext():
+        return replace(_read_panels(study, cohort, model, problems), watch=watch)
+
+
+def _read_panels(study: Study, cohort: Cohort, model: Model | None, problems: Problems) -> Inputs:
     if not (
         study.samples.panel or (study.counts and study.counts.tables) or (model and model.panels)
     ):
-        return replace(_read_tubes(study, cohort, model, problems, study.stats.ratios), watch=watch)
+        return _read_tubes(study, cohort, model, problems, study.stats.ratios)
     panels, ratios = {}, dict[str, Ratios]()
     with problems.catch():
         ratios = ratios_by_panel(study.stats.ratios, list(cohort.panels))
@@ -186,7 +197,7 @@ def read_inputs(study: Study | str | os.PathLike[str], model: Model | None = Non
         *(notice.about(name) for name, each in panels.items() for notice in each.notices),
         *about_missing_tubes(cohort.design, {n: x.samples.index for n, x in cohort.panels.items()}),
     )
-    return Inputs(study, cohort, None, None, model, notices, panels=panels, watch=watch)
+    return Inputs(study, cohort, None, None, model, notices, panels=panels)
 
 
 def _read_tubes(

@@ -57,7 +57,7 @@ def run(
             from cytotopics.pipeline.execute import execute, refuse_other_study
             from cytotopics.pipeline.inputs import read_inputs
 
-        inputs = read_inputs(study)
+        inputs = read_inputs(study, ahead=workers != 1)
         if out is None:
             refuse_other_study(Path(DEFAULT_OUT), inputs)
         return execute(inputs, Path(out or DEFAULT_OUT), until, *cores, scheduler, quiet)
@@ -90,7 +90,7 @@ def project(
             from cytotopics.pipeline.inputs import read_inputs
             from cytotopics.pipeline.model import read_model
 
-        inputs = read_inputs(study, read_model(Path(results).absolute()))
+        inputs = read_inputs(study, read_model(Path(results).absolute()), workers != 1)
         return execute(inputs, Path(out), until, *cores, None, quiet)
 
 

@@ -57,12 +57,15 @@ class Cache:
     ) -> None:
         self._timings: dict[str, dict[str, Any]] = {}
         self._folder, self._published, self._progress = folder, published.record, progress
+        self._watch = watch
         self._work = partial(Work, executor=executor, progress=progress, watch=watch)
 
     def hash_files(self, paths: Sequence[Path]) -> dict[Path, str]:
-        calls = {str(path): partial(file_digest, path) for path in paths}
+        known = self._watch.digests.copy()
+        calls = {str(path): partial(file_digest, path) for path in paths if path not in known}
         with self._progress.stage():
-            return {Path(p): key for p, key in self._work(self._folder).map("reading files", calls)}
+            found = self._work(self._folder).map("reading files", calls)
+            return known | {Path(path): digest for path, digest in found}
 
     @property
     def timings(self) -> dict[str, dict[str, Any]]:

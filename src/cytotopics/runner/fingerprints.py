@@ -5,8 +5,9 @@ import json
 import os
 import platform
 import re
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import fields
 from functools import cache
 from importlib import metadata, resources
@@ -52,8 +53,26 @@ class FileWatch:
 
     def __init__(self, paths: Iterable[tuple[str, Path]]) -> None:
         self._seen: dict[str, dict[Path, Any]] = {}
+        self.digests: dict[Path, str] = {}
         for sample, path in paths:
             self._seen.setdefault(sample, {})[path] = _stamp(path)
+
+    @contextmanager
+    def reading_ahead(self) -> Iterator[None]:
+        """Fill in as many `digests` as another core can while the block runs."""
+        over = threading.Event()
+
+        def read() -> None:
+            for path in dict.fromkeys(path for own in self._seen.values() for path in own):
+                with suppress(OSError):
+                    if not over.is_set() and path.is_file():
+                        self.digests[path] = file_digest(path)
+
+        threading.Thread(target=read, daemon=True).start()
+        try:
+            yield
+        finally:
+            over.set()
 
     def require_unchanged(self, sample: str) -> None:
         """Call it between reading a file and storing a result under the file's fingerprint."""

@@ -119,8 +119,9 @@ def _standardise(values: Singles, centre: Singles, factor: Singles, out: Singles
 def _highest(scores: Singles, columns: int, out: Indices) -> None:
     """A score's bits, ordered as the score is, carry its column in one number with no branch."""
     for cell in range(len(out)):
-        best = -(1 << 62) * 2
+        best = np.int64(-(1 << 62) * 2)
         for column in range(columns):
             bits = np.int64(np.float32(scores[cell, column]).view(np.int32))
-            best = max(best, ((bits ^ (bits >> 31 & 0x7FFFFFFF)) << 32) - column)
+            key = ((bits ^ (bits >> 31 & 0x7FFFFFFF)) << 32) - column
+            best = key if key > best else best
         out[cell] = -best & 0xFFFFFFFF

@@ -12,7 +12,8 @@ from cytotopics.frozen import Float64, Frozen, Int64
 
 BINS = 2048  # and one at each end for what lies beyond
 _ROWS = 32  # cells whose bins are found together
-MARGIN = 0.25  # of the range of the first cells, at each end
+FIRST_CELLS = 8000
+MARGIN = 0.25  # of their range, at each end
 
 
 class Levels(Frozen):
@@ -50,14 +51,16 @@ def _scan(
     span: Doubles | None,
 ) -> Levels:
     members = sample.tree.membership() if sample.tree else np.zeros((1, 0), bool)
-    types, chunks = sample.cell_types(), (cells for cells in sample.chunks() if len(cells))
-    first = next(chunks, np.zeros((0, len(cuts)), np.float32))
-    low, step = _grid(first, span)
+    types, chunks = sample.cell_types(), sample.chunks()
+    first = [next(chunks)]
+    while sum(map(len, first)) < min(len(types), FIRST_CELLS):
+        first.append(next(chunks))
+    low, step = _grid(np.concatenate(first)[:FIRST_CELLS], span)
     codes = len(members) if sample.tree else 0
     counts, done = np.zeros((codes + n_clusters, len(cuts), BINS + 3), np.uint32), 0
     grid = [np.tile(each, _ROWS) for each in (low, 1 / step, cuts)]
     places = np.empty(_ROWS * len(cuts), np.uint32)
-    for cells in chain([first], chunks):
+    for cells in chain(first, chunks):
         rows, done = slice(done, done + len(cells)), done + len(cells)
         owners = [types[rows], clusters[rows] + np.uint16(codes)][not codes :]
         _add(cells.ravel(), np.array(owners), *grid, places, counts)
@@ -124,7 +127,7 @@ def _summarise(counts: NDArray[np.uint32], splits: Indices, found: Doubles) -> N
     for row in range(counts.shape[0]):
         for marker in range(counts.shape[1]):
             own, split = counts[row, marker], splits[marker]
-            cells = sums = squares = positives = 0
+            cells = sums = squares = positives = np.int64(0)
             for at in range(BINS + 3):
                 place, some = at - (at > split), np.int64(own[at])
                 cells, sums, squares = cells + some, sums + some * place, squares + some * place**2
