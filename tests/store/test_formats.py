@@ -170,7 +170,10 @@ def test_a_stored_folder_is_run_again_with_the_same_clusters_and_nothing_set_asi
         unrefined = study.cluster.model_copy(update={"refine": False})
         study = study.model_copy(update={"cluster": unrefined})
     results = cytotopics.run(study, out, until="topics", quiet=True)
-    assert np.allclose(results.counts.iloc[:, 1:], stored.counts.iloc[:, 1:], atol=2)
+    new, old = results.counts.iloc[:, 1:], stored.counts.iloc[:, 1:]
+    if study.cluster.method == "graph" and not study.cluster.refines:
+        new, old = new.sum(axis=1), old.sum(axis=1)  # its tiles have moved, as the changelog says
+    assert np.allclose(new, old, atol=2)
     assert {p.relative_to(out).as_posix() for p in out.glob("[!.]*/*")} == set(results.run["files"])
     # Only a step's own new version may undo this. A key that drifts would renumber clusters.
     parts = [path for path in (folder / "model").iterdir() if (out / "model" / path.name).exists()]

@@ -1,15 +1,15 @@
 """From a pool of cells to a labeller, by the graph method, k-means or a self-organising map."""
 
 from collections.abc import Sequence
-from functools import partial
 from itertools import compress
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from cytotopics.cells.arrays import Cells, Indices
-from cytotopics.cells.clustering.centres import kmeans, nearest, subsample
+from cytotopics.cells.clustering.centres import distinct_rows, nearest, subsample
 from cytotopics.cells.clustering.graph import shared_neighbour_graph
 from cytotopics.cells.clustering.labeller import Labeller, Layer, nearest_centre_layer
 from cytotopics.cells.clustering.leiden import find_communities
@@ -124,7 +124,13 @@ def _graph_rules(
 
 
 def _kmeans_rule(cells: Cells, n_clusters: int, rng: np.random.Generator, workers: int) -> Rule:
-    starts = map_threads(partial(kmeans, cells, n_clusters, 100), rng.spawn(KMEANS_STARTS), workers)
+    """By scikit-learn, which is slow to import, but as quick as ours at so many steps."""
+    from sklearn.cluster import KMeans
+
+    count, seeds = min(n_clusters, len(distinct_rows(cells))), rng.spawn(KMEANS_STARTS)
+    models = (KMeans(count, n_init=1, max_iter=100, random_state=x.integers(2**31)) for x in seeds)
+    with threadpool_limits(1):  # its sums depend on the number of threads
+        starts = [model.fit(cells).cluster_centers_ for model in models]
     centres = min(starts, key=lambda start: nearest(cells, start, workers)[1].sum(dtype=float))
     return (_centre_layer(centres, cells, workers),), np.arange(len(centres))
 
