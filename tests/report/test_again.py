@@ -1,6 +1,9 @@
 """A second report makes only what changed, and is the report of a fresh run."""
 
+import pickle
+
 from cytotopics.report.explorers import tubes
+from cytotopics.report.page import draft_page
 from cytotopics.report.run_data import RunData
 from cytotopics.store.folder import open_results
 
@@ -26,6 +29,11 @@ def test_after_a_new_name_and_after_a_new_outcome(lab):
         changed = {x for x in after if x.endswith(".svg") and after[x] != before.get(x)}
         assert ("topics_by_arm.svg" if outcome else "marker_heatmap.svg") in changed
         assert made["computed"] == len(changed) < made["reused"]
+
+
+def test_a_draft_can_come_from_another_process(trial):
+    draft = pickle.loads(pickle.dumps(draft_page(trial.results)))
+    assert draft.page([], {}, None) == trial.html
 
 
 def test_the_tubes_plots_need_nothing_but_their_sources(small_results, other_lab):

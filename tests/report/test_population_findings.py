@@ -21,12 +21,13 @@ def page_of_cohort(data, page_at, tmp_path_factory):
 
 
 def drawn(page, name):
-    """The values of the dots in each panel of a figure."""
+    """The values of the dots and curves in each panel of a figure."""
     (spec,) = (each for each in plan_figures(page.results) if each.name == name)
-    panels = (
-        [x.points[:, 1] for x in own.marks if isinstance(x, Dots)] for own in spec.draw().panels
+    shown = (
+        [x for x in own.marks if isinstance(x, Dots) or x.gid == "curve"]
+        for own in spec.draw().panels
     )
-    return [np.concatenate(dots) for dots in panels]
+    return [np.concatenate([x.points[:, 1] for x in marks]) for marks in shown]
 
 
 def test_ps6_rises_in_b_cells_when_their_receptor_is_crosslinked(page_of_cohort):

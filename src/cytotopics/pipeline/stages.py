@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from cytotopics.cells.cell_map import map_stage
@@ -26,6 +27,7 @@ from cytotopics.pipeline import (
 from cytotopics.pipeline.inputs import Context, Inputs
 from cytotopics.runner import fingerprints
 from cytotopics.runner.cache import Cache, Stage
+from cytotopics.runner.helpers import importing
 from cytotopics.runner.work import Work
 from cytotopics.store import layout
 from cytotopics.store.stored import Stored
@@ -123,12 +125,7 @@ def _analysed(context: Context, cache: Cache, until: str) -> Stored:
 
 def with_early_page(results: Stored, cache: Cache) -> Stored:
     """With the pictures of preprocessing, unless the report has them. A later run drops them."""
-
-    def build(work: Work, out: Writer) -> None:
-        from cytotopics.report import write_early_page
-
-        write_early_page(results, out, work)
-
+    build = partial(_write_report, results, True)
     stage = Stage("early page", (results.record,), build, "report", fingerprints.of_code())
     return results if layout.REPORT in results.files else results | cache.get(stage)
 
@@ -156,10 +153,19 @@ def _with_overview(context: Context, cache: Cache) -> Stored:
 
 def _report(results: Stored) -> Stage:
     """It reads nothing but the results, and finds none, so any new code draws it again."""
-
-    def build(work: Work, out: Writer) -> None:
-        from cytotopics.report import write_report  # matplotlib is slow to import
-
-        write_report(results, out, work)
-
+    build = partial(_write_report, results, False)
     return Stage("report", (results.record,), build, version=fingerprints.of_code())
+
+
+def _write_report(results: Stored, early: bool, work: Work, out: Writer) -> None:
+    """The report is slow to import, so a helper does that too, and drafts the page, meanwhile."""
+    draft = work.start(partial(_draft, results, early))
+    with importing():
+        from cytotopics.report import write_report
+    write_report(results, early, draft, work, out)
+
+
+def _draft(results: Stored, early: bool) -> Any:
+    from cytotopics.report import page
+
+    return (page.draft_early_page if early else page.draft_page)(results)

@@ -1,18 +1,16 @@
 """The report: figures and one page, made from the results alone."""
 
-from collections.abc import Callable
+from concurrent.futures import Future
 from datetime import date
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from cytotopics.errors import InputError, suggestion
 from cytotopics.report.explorers import tubes
-from cytotopics.report.figures import OF_PREPROCESSING, plan_figures
-from cytotopics.report.figures.as_png import as_png
-from cytotopics.report.figures.as_svg import as_svg
+from cytotopics.report.figures import plan_figures
 from cytotopics.report.figures.drawing import Drawing
 from cytotopics.report.figures.fonts import FAMILIES
-from cytotopics.report.page import Draft, draft_early_page, draft_page
+from cytotopics.report.page import Draft
 from cytotopics.report.picture import Picture
 from cytotopics.report.run_data import RunData
 from cytotopics.runner import fingerprints
@@ -25,23 +23,17 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def write_report(results: Stored, out: Writer, work: Work) -> None:
-    """Write each figure as SVG and PNG, and the page that holds them all."""
-    _write(results, out, work, layout.REPORT, draft_page)
-
-
-def write_early_page(results: Stored, out: Writer, work: Work) -> None:
-    """The same for what preprocessing found, when a run stops there."""
-    _write(results, out, work, layout.EARLY_PAGE, draft_early_page, sections=OF_PREPROCESSING)
-
-
-def _write(
-    results: Stored, out: Writer, work: Work, name: str, draft: Callable[[Stored], Draft], **of: Any
+def write_report(
+    results: Stored, early: bool, draft: "Future[Draft]", work: Work, out: Writer
 ) -> None:
-    """Every figure is laid out anew. Files are made only of a drawing that has none yet."""
-    drafted, run, today = work.start(partial(draft, results)), RunData(results), date.today()
+    """Write each figure as SVG and PNG, and the page that holds them, once it has its `draft`.
+
+    Every figure is laid out anew, but files are made only of a drawing that has none yet.
+    The `early` page has what preprocessing found, for a run that stops there.
+    """
+    run, today = RunData(results), date.today()
     with work.step("laying out figures"):
-        drawn = [(spec, spec.draw()) for spec in plan_figures(run, **of)]
+        drawn = [(spec, spec.draw()) for spec in plan_figures(run, early=early)]
     jobs = sorted(drawn, key=lambda each: -each[1].effort)
     calls = [partial(tubes.to_keep, tubes.sources(run)), *(partial(_files, x) for _, x in jobs)]
     plots, *files = work.kept("drawing figures", calls, (fingerprints.of_code(), FAMILIES))
@@ -55,13 +47,17 @@ def _write(
         image = (svg, "image/svg+xml") if len(svg) < 2 * len(png) else (png, "image/png")
         pictures.append(Picture(spec, *image, drawing.inches, drawing.holds))
     explorers = tubes.as_kept(plots)
-    out.page(name, drafted.result().page(pictures, explorers, today))
-    for file, further in drafted.result().further_pages(explorers, today):
+    name = layout.EARLY_PAGE if early else layout.REPORT
+    out.page(name, draft.result().page(pictures, explorers, today))
+    for file, further in draft.result().further_pages(explorers, today):
         out.page(f"figures/{file}", further)
 
 
 def _files(drawing: Drawing) -> bytes:
     """The SVG and the PNG, parted by a byte that XML does not allow."""
+    from cytotopics.report.figures.as_png import as_png  # slow to import, and not always needed
+    from cytotopics.report.figures.as_svg import as_svg
+
     return as_svg(drawing) + b"\0" + as_png(drawing)
 
 

@@ -154,8 +154,8 @@ def _populations(run: RunData, cells: pd.DataFrame, markers: list[str]) -> Itera
     """Each with the codes that count towards it, and the two markers that show it best."""
     types, values = run.types, cells[markers].astype(float)
     scores = (values - values.mean()) / values.std().replace(0, np.nan)
-    by_cluster = scores.groupby(cells["cluster"]).mean().reindex(run.legend.clusters).fillna(0)
-    sizes = cells["cluster"].value_counts()
+    clusters = scores.groupby(cells["cluster"])
+    by_cluster, sizes = clusters.mean().reindex(run.legend.clusters).fillna(0), clusters.size()
 
     def axes(wanted: Sequence[str]) -> list[int]:
         known = dict.fromkeys(x for x in [*wanted, *markers] if x in markers)
@@ -185,7 +185,8 @@ def _populations(run: RunData, cells: pd.DataFrame, markers: list[str]) -> Itera
                 "codes": np.flatnonzero(inside).tolist(),
                 "axes": axes([*(x for each in signs for x in each), *apart.nlargest(2).index]),
             }
-    for code, (name, apart) in enumerate(by_cluster.iterrows()):
+    clearest = np.argsort(-by_cluster.abs().to_numpy(), axis=1, kind="stable")
+    for code, name in enumerate(run.legend.clusters):
         yield {
             "id": in_panel(run.panel, name),
             "name": run.legend.cluster_name(name),
@@ -193,5 +194,5 @@ def _populations(run: RunData, cells: pd.DataFrame, markers: list[str]) -> Itera
             "by": "cluster",
             "cells": int(sizes.get(name, 0)),
             "codes": [code],
-            "axes": axes(apart.abs().nlargest(2).index),
+            "axes": axes([markers[at] for at in clearest[code, :2]]),
         }

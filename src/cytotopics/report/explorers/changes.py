@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from cytotopics.effects import LEVEL
 from cytotopics.populations import PANEL_MARK
 from cytotopics.report.explorers.spec import Explorer
-from cytotopics.report.run_data import RunData
+from cytotopics.report.run_data import Row, RunData, rows_of
 from cytotopics.report.sentences import between_sides, side_name
 from cytotopics.wording.explanations import step_of
 from cytotopics.wording.warnings import asked
@@ -18,6 +18,10 @@ from cytotopics.wording.words import capitalised, stated
 
 MOST_SQUARES = 60_000  # with more, single comparisons are left out
 _STRONGEST = "The strongest of each square"
+_READ = [
+    *("feature", "population", "parent", "marker", "outcome", "question", "comparison", "test"),
+    *("comparisons", "primary", "estimate", "effect", "p", "q_primary"),
+]
 
 Json = dict[str, Any]
 
@@ -26,7 +30,8 @@ def plan(run: RunData) -> Iterator[Explorer]:
     tests = run.tests[run.tests["kind"] == "marker_level"] if run.has("tests") else pd.DataFrame()
     if tests.empty or tests["p"].isna().all():
         return
-    tests = tests if len(tests) <= MOST_SQUARES else tests[tests["primary"]]
+    tests = (tests if len(tests) <= MOST_SQUARES else tests[tests["primary"]])[_READ]
+    tests = tests.assign(shade=_shades(tests))
     parts = tests["population"].str.partition(PANEL_MARK)
     tests = tests.assign(panel=parts[0] if run.results.panels else "", share=tests["parent"] != "")
     panels = {each.panel: each for each in run.by_panel}
@@ -57,12 +62,13 @@ def _views(run: RunData, rows: pd.DataFrame) -> Iterator[Json]:
         return
     first, passing = tested.iloc[0], tested[tested["q_primary"] < LEVEL]
     is_ratio = bool(first["share"] or first["test"] == "cox_per_sd")
-    sizes = _shades(passing).abs().max() if len(passing) else _shades(tested).abs().quantile(0.95)
+    sizes = passing["shade"].abs().max() if len(passing) else tested["shade"].abs().quantile(0.95)
     limit = max(float(sizes), 1 if is_ratio else 1e-9)
     order = [*(run.types.found if run.types else ()), *run.legend.clusters]
     own = {x: x.removeprefix(run.panel + PANEL_MARK) for x in tested["population"]}
     populations = sorted(own, key=lambda x: order.index(own[x]))
-    markers = [x for x in dict.fromkeys(run["panel"]["marker"]) if x in {*tested["marker"]}]
+    has_tests = set(tested["marker"])
+    markers = [x for x in dict.fromkeys(run["panel"]["marker"]) if x in has_tests]
     shared = {
         "panel": run.panel,
         "tests": first[["outcome", "question"]].to_dict(),
@@ -80,25 +86,29 @@ def _views(run: RunData, rows: pd.DataFrame) -> Iterator[Json]:
     if not listed.all():
         rows = rows[rows["primary"]]
         rows = rows.assign(view=_STRONGEST) if tested["comparison"].nunique() > 1 else rows
+    by_feature = dict(zip(primary.index, rows_of(primary), strict=True))
     for name, some in rows.groupby(rows.get("view", rows["comparison"]), sort=False):
-        if some["p"].isna().all():
+        if not (own_rows := [x for x in rows_of(some) if pd.notna(x["p"])]):
             continue
-        best = primary.loc[some["feature"]].set_axis(some.index)
+        shades, best = (
+            np.array([x["shade"] for x in own_rows]),
+            [by_feature[x["feature"]] for x in own_rows],
+        )
+        q_values = [x["q_primary"] for x in best]
         squares = {
-            "feature": some["feature"],
-            "row": some["population"].map(populations.index),
-            "column": some["marker"].map(markers.index),
-            "shade": (0.5 + _shades(some) / limit / 2).clip(0, 1).round(2),
-            "estimate": (2 ** _shades(some) if is_ratio else some["estimate"]).map(_rounded),
-            "comparison": some["comparison"],
-            "q_value": best["q_primary"].map(_rounded),
-            "q": best["q_primary"].map(lambda q: "" if pd.isna(q) else stated("q", q)),
-            "passes": best["q_primary"] < LEVEL,
-            "strongest": best["comparison"],
+            "feature": [x["feature"] for x in own_rows],
+            "row": [populations.index(x["population"]) for x in own_rows],
+            "column": [markers.index(x["marker"]) for x in own_rows],
+            "shade": (0.5 + shades / limit / 2).clip(0, 1).round(2).tolist(),
+            "estimate": list(map(_rounded, 2**shades if is_ratio else shades)),
+            "comparison": [x["comparison"] for x in own_rows],
+            "q_value": list(map(_rounded, q_values)),
+            "q": ["" if pd.isna(q) else stated("q", q) for q in q_values],
+            "passes": [bool(q < LEVEL) for q in q_values],
+            "strongest": [x["comparison"] for x in best],
         }
-        frame = pd.DataFrame(squares)[some["p"].notna()]
-        words = _words(run, some[some["p"].notna()].iloc[0], markers, name == _STRONGEST)
-        yield shared | words | {"comparison": name, "squares": frame.to_dict("list")}
+        words = _words(run, own_rows[0], markers, name == _STRONGEST)
+        yield shared | words | {"comparison": name, "squares": squares}
 
 
 def _rounded(value: float) -> float | None:
@@ -131,7 +141,7 @@ def _row(run: RunData, population: str, shown: Collection[str]) -> tuple[str, in
     return run.legend.cluster_name(population), 0
 
 
-def _words(run: RunData, row: pd.Series, markers: list[str], mixed: bool) -> Json:
+def _words(run: RunData, row: Row, markers: list[str], mixed: bool) -> Json:
     """What red means, and what the scale is of."""
     contrasts, scales = row["effect"].facts["contrasts"], {run.scale_of(x) for x in markers}
     what = "the share of positive cells" if row["share"] else "the median"

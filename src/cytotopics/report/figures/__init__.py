@@ -1,6 +1,6 @@
 """The report's figures, drawn from the results alone."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from cytotopics.report.figures import (
@@ -25,7 +25,7 @@ from cytotopics.report.figures.spec import FigureSpec, slug
 from cytotopics.report.run_data import RunData
 from cytotopics.store.stored import Stored
 
-__all__ = ["OF_PREPROCESSING", "FigureSpec", "plan_figures"]
+__all__ = ["FigureSpec", "plan_figures"]
 
 # By section of the page, in its order.
 _PLANS = {
@@ -42,7 +42,7 @@ _PLANS = {
     "time_and_outcomes": [outcome_plots.plan],
     "survival": [kaplan_meier.plan],
 }
-OF_PREPROCESSING = ("samples", "qc", "compensation", "gates", "batches")
+_OF_PREPROCESSING = ("samples", "qc", "compensation", "gates", "batches")
 _OF_CELLS = {  # with panels, these are drawn for each
     *(
         plan
@@ -54,15 +54,16 @@ _OF_CELLS = {  # with panels, these are drawn for each
 
 
 def plan_figures(
-    results: Stored | RunData, patients: bool = False, sections: Iterable[str] = _PLANS
+    results: Stored | RunData, patients: bool = False, early: bool = False
 ) -> list[FigureSpec]:
     """The figures that apply to these results, in the order of the report. None is drawn yet.
 
-    Single `patients` have figures too, which are drawn only on request.
+    Single `patients` have figures too, which are drawn only on request. The `early` ones are
+    those of preprocessing.
     """
     run = results if isinstance(results, RunData) else RunData(results)
     planned: dict[str, FigureSpec] = {}
-    for section in sections:
+    for section in _OF_PREPROCESSING if early else _PLANS:
         for spec in _planned(run, _PLANS[section]):
             name, copy = spec.name, 1
             while name in planned:

@@ -3,6 +3,7 @@
 import struct
 import zlib
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from matplotlib.backend_bases import GraphicsContextBase
@@ -17,6 +18,7 @@ from cytotopics.report.figures.fonts import baselines, printed
 from cytotopics.report.figures.marks import DASHES, Box, Dots, Label, Mark, Mesh, Paths, stretched
 
 PNG_DPI = 300
+_SOLID: Any = [(0, None)]
 _MARKERS = {  # one unit across
     "o": Path.circle(radius=0.5),
     "s": Path([(-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5), (0, 0)], closed=True),
@@ -71,19 +73,24 @@ class Canvas:
             self._agg.draw_image(pen, round(corner[0]), round(corner[1]), image)
 
     def _paths(self, pen: GraphicsContextBase, mark: Paths) -> None:
-        pen.set_antialiased(not mark.crisp)
-        looks, last = np.column_stack([mark.edges, mark.widths]).tolist(), None
-        for points, fill, look in zip(mark.each(), mark.fills.tolist(), looks, strict=True):
-            if look != last:
-                *edge, width = last = look
-                pen.set_foreground(tuple(edge), isRGBA=True)
-                pen.set_linewidth(width)
-                pen.set_dashes(0, [width * x for x in DASHES] if mark.dashed else None)
-            path = (
-                Path(np.vstack([points, points[:1]]), closed=True) if mark.closed else Path(points)
-            )
-            path.should_simplify, path.simplify_threshold = not mark.closed, 1 / 9
-            self._agg.draw_path(pen, path, self._onto, fill if fill[3] else None)
+        paths = [
+            Path(np.concatenate([x, x[:1]]), closed=True) if mark.closed else Path(x)
+            for x in mark.each()
+        ]
+        fills, nowhere = mark.fills if mark.fills[:, 3].any() else mark.fills[:0], np.empty((0, 2))
+        dashes = [(0, list(x * np.array(DASHES))) for x in mark.widths] if mark.dashed else _SOLID
+        placed = self._onto, paths, np.empty((0, 3, 3)), nowhere, Affine2D()
+        given: Any = (
+            *placed,
+            fills,
+            mark.edges,
+            mark.widths,
+            dashes,
+            [not mark.crisp],
+            [None],
+            "screen",
+        )
+        self._agg.draw_path_collection(pen, *given)
 
     def _dots(self, pen: GraphicsContextBase, mark: Dots) -> None:
         pen.set_foreground(tuple(mark.edge), isRGBA=True)
