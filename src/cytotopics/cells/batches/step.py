@@ -53,7 +53,6 @@ class AlignBatches(Step):
     """
 
     name = "batches"
-    version = 2
     seed: int
     correction: BatchCorrection | None = None
     by_controls: ControlCorrection | None = None

@@ -69,7 +69,7 @@ class Cluster(Step):
 
     name = "clusters"
     stage = "cluster"
-    version = 3
+    version = 2
     channels: tuple[str, ...] = ()
     found: FoundClusters = learnt()
     options: dict[str, Any] = this_run({})

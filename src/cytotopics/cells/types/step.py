@@ -50,7 +50,7 @@ class TypeCells(Step):
 
     name = "types"
     stage = "cluster"
-    version = 3
+    version = 2
     seed: int
     species: Species
     population: str | None = None
