@@ -22,7 +22,8 @@ def started(workers, imports="os"):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(helpers, "MOST_HELPERS", 1)
         with helpers.start_helpers(workers, imports) as some:
-            some.idle.put(some.idle.get(timeout=300))
+            assert some.ready.acquire(timeout=300)
+            some.ready.release()
             yield some
 
 
@@ -61,6 +62,12 @@ def test_what_a_helper_cannot_do_is_done_here(do):
     assert do(os.getpid) == helper
     psutil.Process(helper).kill()
     assert do(os.getpid) == os.getpid()
+
+
+def test_each_job_gets_its_own_answer_whatever_their_sizes():
+    jobs = {size: partial(bytes.upper, b"x" * size) for size in range(0, 3_000_000, 70_001)}
+    with started(2) as some, open_executor(2, None, some) as executor:
+        assert dict(executor.map(jobs)) == {size: b"X" * size for size in jobs}
 
 
 def test_a_table_of_events_stays_where_it_was_parsed(do, tmp_path):

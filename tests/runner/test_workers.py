@@ -74,7 +74,7 @@ def test_a_cluster_that_gives_up_is_not_reported_as_a_bug():
     with (
         LocalCluster(n_workers=0, processes=False, **options) as cluster,
         pytest.raises(InputError, match="gave up"),
-        executor.open_executor(1, cluster.scheduler_address, Helpers()) as spread,
+        executor.open_executor(1, cluster.scheduler_address, Helpers(1)) as spread,
     ):
         waiting = spread.pool.submit(int)
         cluster.close()

@@ -39,6 +39,7 @@ class Product:
         self._columns = np.array(range(inputs) if columns is None else columns, np.intp)
         self._needs, self._least = int(self._columns.max(initial=-1)) + 1, np.float32(least)
         self._weights, self._out = _aligned(inputs + 1, self.width), _aligned(BLOCK, self.width)
+        self._weights[:, outputs:] = 0
         self._weights[:-1, :outputs], self._weights[-1, :outputs] = weights, bias
 
     def __call__(self, cells: Cells) -> Singles:
@@ -50,8 +51,8 @@ class Product:
 
 
 def _aligned(rows: int, width: int) -> Singles:
-    """Zeros whose rows start where the processor's cache lines do."""
-    room = np.zeros(rows * width + 16, np.float32)
+    """An empty array whose rows start where the processor's cache lines do."""
+    room = np.empty(rows * width + 16, np.float32)
     return room[-room.ctypes.data % 64 // 4 :][: rows * width].reshape(rows, width)
 
 

@@ -4,7 +4,6 @@ import copyreg
 import io
 import pickle
 import queue
-import sys
 from collections.abc import Callable, Iterator, Mapping
 from concurrent import futures
 from contextlib import contextmanager, suppress
@@ -23,7 +22,6 @@ Result = TypeVar("Result")
 
 CONNECT_SECONDS = 30
 _JOBS_ON_CLUSTER = 512
-_SWITCH_SECONDS = 0.0005  # a helper waits so long for the thread that feeds it
 
 
 @dataclass(frozen=True)
@@ -57,26 +55,24 @@ class Executor:
 
 
 class _Cores(futures.ThreadPoolExecutor):
-    """Each thread hands its job to an idle helper, or else does it itself.
+    """Each thread finds its job a place, and hands it to that helper or does it itself.
 
     So it does any job that a helper fails at. Jobs change nothing, and an error then rises here.
     """
 
     def __init__(self, workers: int, helpers: Helpers) -> None:
-        super().__init__(workers)
-        self._idle = helpers.idle
+        super().__init__(2 * workers - 1)
+        self._helpers = helpers
 
     def submit(self, function: Callable[..., Any], /, *args: Any, **named: Any) -> Any:
         return super().submit(self._do, partial(function, *args, **named))
 
     def _do(self, job: Callable[[], Any]) -> Any:
-        with suppress(Exception):
-            helper = self._idle.get_nowait()
-            try:
-                return helper.ask(_pickled(job))
-            finally:
-                self._idle.put(helper)
-        return job()
+        with self._helpers.place() as helper:
+            if helper:
+                with suppress(Exception):
+                    return helper.ask(_pickled(job))
+            return job()
 
 
 def _pickled(job: Callable[[], Any]) -> bytes:
@@ -102,17 +98,12 @@ def _run(job: Callable[[], Result], code: str) -> Result:
 @contextmanager
 def open_executor(workers: int, scheduler: str | None, helpers: Helpers) -> Iterator[Executor]:
     """This machine's cores, and the Dask cluster behind `scheduler` if there is one."""
-    usual = sys.getswitchinterval()
-    sys.setswitchinterval(_SWITCH_SECONDS)
-    try:
-        with _Cores(workers, helpers) as here:
-            if scheduler is None:
-                yield Executor(here, 3 * workers, here, workers)
-            else:
-                with _cluster(scheduler) as pool:
-                    yield Executor(pool, _JOBS_ON_CLUSTER, here, workers)
-    finally:
-        sys.setswitchinterval(usual)
+    with _Cores(workers, helpers) as here:
+        if scheduler is None:
+            yield Executor(here, 4 * workers, here, workers)
+        else:
+            with _cluster(scheduler) as pool:
+                yield Executor(pool, _JOBS_ON_CLUSTER, here, workers)
 
 
 @contextmanager

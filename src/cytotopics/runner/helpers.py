@@ -11,7 +11,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
 
 MOST_HELPERS = 7  # each holds its own copy of the libraries
@@ -31,14 +31,20 @@ class Helper:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             env=os.environ | dict.fromkeys(_ONE_THREAD, "1") | {"PYTHONPATH": path},
+            pipesize=1 << 19,
         )
+        self._sending, self._receiving = threading.Lock(), threading.Lock()
 
     def ask(self, job: bytes) -> object:
         """The result of a pickled call. It raises if there is none, for whatever reason."""
         assert self._process.stdin and self._process.stdout
-        pickle.dump(job, self._process.stdin)
-        self._process.stdin.flush()
-        return pickle.loads(pickle.load(self._process.stdout))
+        with ExitStack() as turn:
+            with self._sending:
+                pickle.dump(job, self._process.stdin)
+                self._process.stdin.flush()
+                turn.enter_context(self._receiving)  # so answers are taken in the jobs' order
+            answer = pickle.load(self._process.stdout)
+        return pickle.loads(answer)
 
     def stop(self) -> None:
         with suppress(OSError), self._process:
@@ -46,22 +52,40 @@ class Helper:
 
 
 class Helpers:
-    """Those that have started up, and have no job."""
+    """The places for jobs: at first all in this process, until each helper takes one over.
 
-    def __init__(self) -> None:
-        self.idle = queue.SimpleQueue[Helper]()
+    When all are taken, one more job can wait at each helper, which then need not wait for us.
+    """
+
+    def __init__(self, workers: int) -> None:
+        self.ready = threading.Semaphore(0)
+        self._places = queue.PriorityQueue[tuple[int, int, Helper | None]]()
+        for number in range(workers):
+            self._places.put((1, number, None))
 
     def admit(self, helper: Helper) -> None:
         with suppress(Exception):
             helper.ask(pickle.dumps(int))
-            self.idle.put(helper)
+            for rank in (0, 2):
+                self._places.put((rank, id(helper), helper))
+            self.ready.release()
+
+    @contextmanager
+    def place(self) -> Iterator[Helper | None]:
+        """A helper, or None for this process."""
+        while (place := self._places.get())[2] is None and self.ready.acquire(blocking=False):
+            pass
+        try:
+            yield place[2]
+        finally:
+            self._places.put(place)
 
 
 @contextmanager
 def start_helpers(workers: int, imports: str) -> Iterator[Helpers]:
     """One for each worker but the first. No one waits for them: a short run may never use them."""
     keep_freed_memory()
-    helpers, started = Helpers(), list[Helper]()
+    helpers, started = Helpers(workers), list[Helper]()
     try:
         with suppress(OSError):  # where no more processes are allowed, the threads do all
             started.extend(Helper(imports) for _ in range(min(workers - 1, MOST_HELPERS)))

@@ -30,11 +30,12 @@ class CellSummary(Frozen):
 
     def add(self, cells: Cells, labels: NDArray[np.uint16]) -> Self:
         """This summary with one more chunk: `cells` (cells, markers) and their `labels`."""
-        counts = self.counts + np.bincount(labels, minlength=len(self.counts))
         if cells.shape != (len(labels), len(self.markers)):
             raise ValueError("Expected one row for each label and one column for each marker.")
-        sums, squares = self.sums.copy(), self.squares.copy()
-        _accumulate(np.ascontiguousarray(cells, np.float32), labels, sums, squares)
+        if labels.max(initial=0) >= len(self.counts):
+            raise ValueError("A label has no cluster.")
+        counts, sums, squares = self.counts.copy(), self.sums.copy(), self.squares.copy()
+        _accumulate(np.ascontiguousarray(cells, np.float32), labels, counts, sums, squares)
         refuse_non_finite(sums, self.markers)
         return self.model_copy(update={"counts": counts, "sums": sums, "squares": squares})
 
@@ -47,8 +48,8 @@ class CellSummary(Frozen):
 
 def refuse_non_finite(values: NDArray[np.floating], markers: Sequence[str]) -> None:
     """Raise `InputError` unless all of `values` (rows, markers) are numbers."""
-    broken = list(compress(markers, ~np.isfinite(values).all(axis=0)))
-    if broken:
+    if not (finite := np.isfinite(values)).all():
+        broken = list(compress(markers, ~finite.all(axis=0)))
         raise InputError(
             f"Some cells have missing or infinite values of {listing(broken)}. Remove those "
             "events, or leave the marker out."
@@ -59,11 +60,13 @@ def refuse_non_finite(values: NDArray[np.floating], markers: Sequence[str]) -> N
 def _accumulate(
     cells: Cells,
     labels: NDArray[np.uint16],
+    counts: NDArray[np.int64],
     sums: Doubles,
     squares: Doubles,
 ) -> None:
     for cell in range(len(labels)):
         cluster = labels[cell]
+        counts[cluster] += 1
         for marker in range(cells.shape[1]):
             value = np.float64(cells[cell, marker])
             sums[cluster, marker] += value

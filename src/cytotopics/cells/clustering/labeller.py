@@ -95,7 +95,7 @@ class Labeller(Frozen):
             _highest(block, self._outputs, outputs[start : start + BLOCK])
         if lineages is not None:
             outputs += lineages * self._outputs
-        return self.output_clusters.astype(np.uint16)[outputs]
+        return self.output_clusters.astype(np.uint16).take(outputs)
 
     def reordered(self, order: Sequence[int] | NDArray[np.integer]) -> Self:
         """The same rule with new numbers: cluster `order[i]` becomes cluster `i`."""

@@ -5,7 +5,7 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
-from cytotopics.cells.arrays import Cells, Doubles, Indices, Singles
+from cytotopics.cells.arrays import Cells, Doubles, Flags, Indices, Singles
 from cytotopics.cells.sample import Sample
 from cytotopics.compiled import kernel
 from cytotopics.frozen import Float64, Frozen, Int64
@@ -35,12 +35,20 @@ def measure(sample: Sample, clusters: NDArray[np.uint16], n_clusters: int, cuts:
         raise ValueError("Expected one cluster for each cell.")
     levels = _scan(sample, clusters, n_clusters, cuts, None)
     if (beyond := np.isinf(levels.medians)).any():  # a rare population far from all the others
+        members, far = _members(sample), beyond.any(axis=1)
+        kinds = members.shape[1]
+        own = members[:, far[:kinds]].any(axis=1)[sample.cell_types()] | far[kinds:][clusters]
+        sample = sample.keeping(own)
         ends = np.array([(x.min(axis=0), x.max(axis=0)) for x in sample.chunks() if len(x)], float)
         span = np.array([ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)])
-        again = _scan(sample, clusters, n_clusters, cuts, span)
+        again = _scan(sample, clusters[own], n_clusters, cuts, span)
         levels.medians[beyond] = again.medians[beyond]
         levels.spreads[beyond] = again.spreads[beyond]
     return levels
+
+
+def _members(sample: Sample) -> Flags:
+    return sample.tree.membership() if sample.tree else np.zeros((1, 0), bool)
 
 
 def _scan(
@@ -50,7 +58,7 @@ def _scan(
     cuts: Singles,
     span: Doubles | None,
 ) -> Levels:
-    members = sample.tree.membership() if sample.tree else np.zeros((1, 0), bool)
+    members = _members(sample)
     types, chunks = sample.cell_types(), sample.chunks()
     first = [next(chunks)]
     while sum(map(len, first)) < min(len(types), FIRST_CELLS):

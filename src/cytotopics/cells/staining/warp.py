@@ -18,19 +18,21 @@ class Warp(Frozen):
 
     def __call__(self, cells: Cells) -> Cells:
         moved = np.array(cells, np.float32, order="C")
-        _add(moved, self.columns, self.low, 1 / self.step, self.offsets)
+        _add(moved, self.columns.astype(np.uintp), self.low, 1 / self.step, self.offsets)
         return moved
 
 
 @kernel()
 def _add(
-    cells: Cells, columns: NDArray[np.int64], low: Singles, per_unit: Singles, offsets: Singles
+    cells: Cells, columns: NDArray[np.uintp], low: Singles, per_unit: Singles, offsets: Singles
 ) -> None:
     last = np.float32(offsets.shape[1] - 1.001)
-    for row in range(len(cells)):
-        for i in range(len(columns)):
-            place = (cells[row, columns[i]] - low[i]) * per_unit[i]
-            place = min(place, last) if place > 0 else np.float32(0)
-            node = np.uint32(place)
-            left = offsets[i, node]
-            cells[row, columns[i]] += left + (place - node) * (offsets[i, node + 1] - left)
+    for i in range(len(columns)):
+        column, start, scale, own = columns[i], low[i], per_unit[i], offsets[i]
+        for row in range(len(cells)):
+            place = (cells[row, column] - start) * scale
+            place = place if place > 0 else np.float32(0)
+            place = place if place < last else last
+            node = np.int32(place)
+            left, right = own[np.uint32(node)], own[np.uint32(node + 1)]
+            cells[row, column] += left + (place - np.float32(node)) * (right - left)
