@@ -11,6 +11,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from cytotopics import __version__
 from cytotopics.errors import InputError, disk_faults
+from cytotopics.runner.helpers import collect_seldom
 
 if TYPE_CHECKING:
     from cytotopics.results import Results
@@ -242,6 +243,8 @@ def simulate(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if arguments is None:
+        collect_seldom()
     atexit.register(gc.freeze)  # or Python searches all that it is about to drop for garbage
     try:
         app(arguments, exit_on_error=False, result_action="return_value")

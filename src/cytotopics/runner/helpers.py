@@ -3,6 +3,7 @@
 This module is light, so that they can start while the run's own process is still importing.
 """
 
+import atexit
 import gc
 import os
 import pickle
@@ -112,6 +113,12 @@ def importing() -> Iterator[None]:
     finally:
         if collecting:
             gc.enable()
+
+
+def collect_seldom() -> None:
+    """For a process of our own. Looking for cycles takes a third of its start, and of its end."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
 
 
 def serve(imports: str) -> None:
