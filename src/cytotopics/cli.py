@@ -1,7 +1,5 @@
 """The `cytotopics` command. Each command imports its work late, so that help comes at once."""
 
-import atexit
-import gc
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -245,7 +243,6 @@ def simulate(
 def main(arguments: Sequence[str] | None = None) -> None:
     if arguments is None:
         collect_seldom()
-    atexit.register(gc.freeze)  # or Python searches all that it is about to drop for garbage
     try:
         app(arguments, exit_on_error=False, result_action="return_value")
     except CycloptsError:

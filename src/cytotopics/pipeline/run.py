@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from joblib import cpu_count
 
 from cytotopics.errors import InputError, disk_faults
-from cytotopics.runner.helpers import Helpers, importing, start_helpers
+from cytotopics.runner.helpers import Helpers, start_helpers
 
 if TYPE_CHECKING:
     from cytotopics.results import Results
@@ -53,9 +53,8 @@ def run(
         With every problem found. Earlier results in `out` are then left as they were.
     """
     with disk_faults(out or DEFAULT_OUT), _workers(workers) as cores:
-        with importing():
-            from cytotopics.pipeline.execute import execute, refuse_other_study
-            from cytotopics.pipeline.inputs import read_inputs
+        from cytotopics.pipeline.execute import execute, refuse_other_study
+        from cytotopics.pipeline.inputs import read_inputs
 
         inputs = read_inputs(study, ahead=workers != 1)
         if out is None:
@@ -85,10 +84,9 @@ def project(
         As for `run`.
     """
     with disk_faults(out), _workers(workers) as cores:
-        with importing():
-            from cytotopics.pipeline.execute import execute
-            from cytotopics.pipeline.inputs import read_inputs
-            from cytotopics.pipeline.model import read_model
+        from cytotopics.pipeline.execute import execute
+        from cytotopics.pipeline.inputs import read_inputs
+        from cytotopics.pipeline.model import read_model
 
         inputs = read_inputs(study, read_model(Path(results).absolute()), workers != 1)
         return execute(inputs, Path(out), until, *cores, None, quiet)

@@ -27,7 +27,6 @@ from cytotopics.pipeline import (
 from cytotopics.pipeline.inputs import Context, Inputs
 from cytotopics.runner import fingerprints
 from cytotopics.runner.cache import Cache, Stage
-from cytotopics.runner.helpers import importing
 from cytotopics.runner.work import Work
 from cytotopics.store import layout
 from cytotopics.store.stored import Stored
@@ -160,8 +159,8 @@ def _report(results: Stored) -> Stage:
 def _write_report(results: Stored, early: bool, work: Work, out: Writer) -> None:
     """The report is slow to import, so a helper does that too, and drafts the page, meanwhile."""
     draft = work.start(partial(_draft, results, early))
-    with importing():
-        from cytotopics.report import write_report
+    from cytotopics.report import write_report
+
     write_report(results, early, draft, work, out)
 
 

@@ -103,18 +103,6 @@ def keep_freed_memory() -> None:
     bytes(30_000_000)
 
 
-@contextmanager
-def importing() -> Iterator[None]:
-    """Keep the garbage collector from searching the libraries again and again as they load."""
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if collecting:
-            gc.enable()
-
-
 def collect_seldom() -> None:
     """For a process of our own. Looking for cycles takes a third of its start, and of its end."""
     gc.set_threshold(50_000)
@@ -126,9 +114,8 @@ def serve(imports: str) -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a library prints must not pass for an answer
     keep_freed_memory()
-    with importing():
-        import_module(imports)
-        gc.freeze()
+    collect_seldom()
+    import_module(imports)
     while True:
         job, answer = pickle.load(sys.stdin.buffer), b""
         with suppress(Exception):
