@@ -3,8 +3,13 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
+
+import numpy as np
+from numba import njit
 
 import cytotopics
+from cytotopics.pipeline import compiling
 
 
 def test_a_run_needs_neither_the_installation_nor_home_to_be_writable(lab, tmp_path):
@@ -36,3 +41,24 @@ def test_a_run_to_labels_imports_no_library_that_only_later_stages_need(lab):
     loaded = set(done.stdout.split())
     slow = {"sklearn", "matplotlib", "clevercsv", "scipy.signal", "scipy.stats", "scipy.optimize"}
     assert "numba" in loaded and not loaded & slow
+
+
+def test_the_kernels_that_are_compiled_ahead_are_those_that_a_run_calls(small_study, tmp_path):
+    cytotopics.run(small_study, tmp_path / "out", quiet=True)
+    cytotopics.TopicModel(2, programmes=[[0]]).fit(np.arange(20).reshape(5, 4))
+    for name, *types in compiling.LATER_KERNELS:
+        assert tuple(types) in compiling.find_kernel(name).signatures, name
+
+
+def test_only_a_run_that_compiles_starts_a_process_to_compile_ahead(monkeypatch):
+    started = Mock()
+    monkeypatch.setattr("cytotopics.runner.helpers.MOST_HELPERS", 1)
+    monkeypatch.setattr(compiling, "Helper", started)
+    with compiling.compiling_ahead(1):
+        (compiled := njit(lambda x: x))(1)
+    with compiling.compiling_ahead(2):
+        compiled(2)
+        assert not started.called
+        compiled(0.5)
+        compiled(True)
+    assert started.call_count == 1 and started.return_value.stop.called

@@ -98,4 +98,7 @@ def _workers(asked: int | None) -> Iterator[tuple[int, Helpers]]:
         raise InputError(f"--workers is {asked}. Give 1 or more.")
     workers = asked or min(cpu_count(), MOST_DEFAULT_WORKERS)
     with start_helpers(workers, "cytotopics.cells.steps") as helpers:
-        yield workers, helpers
+        from cytotopics.pipeline.compiling import compiling_ahead
+
+        with compiling_ahead(workers):
+            yield workers, helpers
