@@ -3,6 +3,7 @@
 import os
 import socket
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -69,6 +70,16 @@ def test_dask_agrees_although_a_worker_is_killed(small_study, small_results, tmp
     assert spread.counts.equals(cytotopics.load(small_results).counts)
 
 
+def test_many_jobs_go_to_a_cluster_in_bundles_and_each_gets_its_own_result():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "protocol": "tcp://"}
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **options) as cluster,
+        executor.open_executor(1, cluster.scheduler_address, Helpers(1)) as spread,
+    ):
+        found = dict(spread.map({str(n): partial(pow, n, 2) for n in range(701)}))
+    assert found == {str(n): n**2 for n in range(701)}
+
+
 def test_a_cluster_that_gives_up_is_not_reported_as_a_bug():
     options = {"host": "127.0.0.1", "dashboard_address": None, "protocol": "tcp://"}
     with (
@@ -76,7 +87,7 @@ def test_a_cluster_that_gives_up_is_not_reported_as_a_bug():
         pytest.raises(InputError, match="gave up"),
         executor.open_executor(1, cluster.scheduler_address, Helpers(1)) as spread,
     ):
-        waiting = spread.pool.submit(int)
+        waiting = spread.cluster.submit(int)
         cluster.close()
         waiting.result(timeout=60)
 

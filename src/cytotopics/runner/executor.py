@@ -6,7 +6,7 @@ import pickle
 import queue
 from collections.abc import Callable, Iterator, Mapping
 from concurrent import futures
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -14,44 +14,67 @@ from typing import Any, NoReturn, TypeVar
 
 from cytotopics.errors import InputError
 from cytotopics.runner import fingerprints
-from cytotopics.runner.helpers import Helpers
+from cytotopics.runner.helpers import Helpers, keep_freed_memory
 from cytotopics.tables.event_table import EventTable
 
 Key = TypeVar("Key")
 Result = TypeVar("Result")
 
 CONNECT_SECONDS = 30
-_JOBS_ON_CLUSTER = 512
+_FEWEST_BUNDLES, _MOST_IN_BUNDLE = 128, 8
 
 
 @dataclass(frozen=True)
 class Executor:
-    """`pool` takes the work on files, and `here` what stays on this machine's `threads` cores."""
+    """`here` has this machine's `threads` cores. A `cluster` takes over the work on files."""
 
-    pool: futures.Executor
-    in_flight: int
     here: futures.Executor
     threads: int
+    cluster: futures.Executor | None = None
 
     def map(
         self, jobs: Mapping[Key, Callable[[], Result]], here: bool = False
     ) -> Iterator[tuple[Key, Result]]:
         """Yield each job's name and result as it finishes, with few results waiting at once."""
-        pool, waiting = self.here if here else self.pool, iter(jobs.items())
-        running: dict[futures.Future[Any], Key] = {}
-        finished = queue.SimpleQueue[futures.Future[Any]]()
-        try:
-            while True:
-                for name, job in islice(waiting, self.in_flight - len(running)):
-                    running[future := pool.submit(_run, job, fingerprints.of_code())] = name
-                    future.add_done_callback(finished.put)
-                if not running:
-                    return
-                future = finished.get()
-                yield running.pop(future), future.result()
-        finally:
-            for future in running:
-                future.cancel()
+        run = partial(_run, code=fingerprints.of_code())
+        if here or self.cluster is None:
+            calls = ((name, partial(run, job)) for name, job in jobs.items())
+            yield from _as_finished(self.here, calls, 4 * self.threads)
+            return
+        # Dask spends longer on a task than we do on a small file, and longer on objects than bytes.
+        names, size = list(jobs), min(len(jobs) // _FEWEST_BUNDLES or 1, _MOST_IN_BUNDLE)
+        bundles = (names[start : start + size] for start in range(0, len(names), size))
+        sent = ((own, partial(run, _bundled([jobs[x] for x in own]))) for own in bundles)
+        for own, results in _as_finished(self.cluster, sent, 2 * _FEWEST_BUNDLES):
+            yield from zip(own, pickle.loads(results), strict=True)
+
+
+def _as_finished(
+    pool: futures.Executor, calls: Iterator[tuple[Key, Callable[[], Result]]], most: int
+) -> Iterator[tuple[Key, Result]]:
+    running: dict[futures.Future[Result], Key] = {}
+    finished = queue.SimpleQueue[futures.Future[Result]]()
+    try:
+        while True:
+            for name, call in islice(calls, most - len(running)):
+                running[future := pool.submit(call)] = name
+                future.add_done_callback(finished.put)
+            if not running:
+                return
+            future = finished.get()
+            yield running.pop(future), future.result()
+    finally:
+        for future in running:
+            future.cancel()
+
+
+def _bundled(jobs: list[Callable[[], Any]]) -> Callable[[], bytes]:
+    return partial(_unbundle, pickle.dumps(jobs, pickle.HIGHEST_PROTOCOL))
+
+
+def _unbundle(jobs: bytes) -> bytes:
+    keep_freed_memory()
+    return pickle.dumps([job() for job in pickle.loads(jobs)], pickle.HIGHEST_PROTOCOL)
 
 
 class _Cores(futures.ThreadPoolExecutor):
@@ -98,12 +121,11 @@ def _run(job: Callable[[], Result], code: str) -> Result:
 @contextmanager
 def open_executor(workers: int, scheduler: str | None, helpers: Helpers) -> Iterator[Executor]:
     """This machine's cores, and the Dask cluster behind `scheduler` if there is one."""
-    with _Cores(workers, helpers) as here:
-        if scheduler is None:
-            yield Executor(here, 4 * workers, here, workers)
-        else:
-            with _cluster(scheduler) as pool:
-                yield Executor(pool, _JOBS_ON_CLUSTER, here, workers)
+    with (
+        _Cores(workers, helpers) as here,
+        _cluster(scheduler) if scheduler is not None else nullcontext() as cluster,
+    ):
+        yield Executor(here, workers, cluster)
 
 
 @contextmanager
