@@ -1,6 +1,8 @@
 import numpy as np
 import pandas as pd
+import pytest
 
+from cytotopics.cells.compensation import pair_views
 from cytotopics.report.figures import channel_pairs
 from cytotopics.report.figures.as_figure import as_figure
 
@@ -12,7 +14,9 @@ def views(lab):
     return pd.read_parquet(lab.out / "details/channel_pairs.parquet")
 
 
-def test_events_are_shown_compensated(lab):
+@pytest.mark.parametrize("most", [3, 20])
+def test_events_are_shown_compensated(lab, monkeypatch, most):
+    monkeypatch.setattr(pair_views, "MOST_OF_ONE_MATRIX", most)
     axes = views(lab).set_index("marker")
     assert sorted(axes.index) == ["CD3", "CD38", "CD4", "CD8"]
     cd3, cd4 = (np.frombuffer(axes.at[name, "places"], np.uint8) / 255 for name in ("CD3", "CD4"))

@@ -13,7 +13,7 @@ from cytotopics.cells.step import Bench
 
 MOST_VIEWS = 3
 VIEW_EVENTS = 20_000
-MOST_SHOWN = 200  # samples in one view
+MOST_SHOWN, MOST_OF_ONE_MATRIX = 200, 20  # samples in one view
 TRIMMED = 0.001
 TOP = 255  # positions along an axis are stored as bytes
 
@@ -25,7 +25,7 @@ def write_pair_views(samples: Samples, bench: Bench) -> None:
     groups = _by_matrix(samples)
     for view, (kind, names) in enumerate(_views(groups, samples)):
         shown = [samples[name] for name in names]
-        shown = shown[:: -(-len(shown) // MOST_SHOWN)]
+        shown = shown[:: -(-len(shown) // (MOST_SHOWN if kind == "all" else MOST_OF_ONE_MATRIX))]
         compensated = set(stained).intersection(*(_compensated(each, stained) for each in shown))
         channels = [c for c in stained if c in compensated]
         if len(channels) < 2:

@@ -38,7 +38,7 @@ def plan(run: RunData) -> Iterator[FigureSpec]:
 def _words(view: pd.Series, number: int) -> tuple[str, str]:
     title, samples = "Every pair of channels after compensation", listing(view["samples"], 4)
     if view["matrices"] == 1:
-        return title, "Events pooled from the compensated samples, which share one matrix."
+        return title, "Events pooled from compensated samples, which all share one matrix."
     if view["kind"] == "all":
         return title, (
             f"Events pooled from the compensated samples, each under its own of {view['matrices']} "
