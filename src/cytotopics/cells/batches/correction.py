@@ -120,10 +120,15 @@ def summarise(cells: Cells) -> MarkerQuantiles:
     if not len(used):
         zeros = np.zeros((cells.shape[1], len(LEVELS)), np.float32)
         return MarkerQuantiles(cells=0, quantiles=zeros)
-    ranks = np.rint(LEVELS * (len(used) - 1)).astype(np.intp)
     ordered = used.T.copy()
     ordered.sort()
-    return MarkerQuantiles(cells=len(used), quantiles=ordered[:, ranks])
+    return summarise_ordered(ordered)
+
+
+def summarise_ordered(ordered: Cells) -> MarkerQuantiles:
+    """From each marker's finite values in ascending order (markers x cells)."""
+    ranks = np.rint(LEVELS * (ordered.shape[1] - 1)).astype(np.intp)
+    return MarkerQuantiles(cells=ordered.shape[1], quantiles=ordered[:, ranks])
 
 
 def measure_shifts(

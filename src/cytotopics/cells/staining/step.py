@@ -7,7 +7,12 @@ import numpy as np
 import pandas as pd
 
 from cytotopics.cells.arrays import Singles
-from cytotopics.cells.batches.correction import MarkerQuantiles, summarise
+from cytotopics.cells.batches.correction import (
+    SUMMARY_CELLS,
+    MarkerQuantiles,
+    summarise,
+    summarise_ordered,
+)
 from cytotopics.cells.curves import quantile
 from cytotopics.cells.intake import Intake
 from cytotopics.cells.sample import Sample, Samples
@@ -141,9 +146,10 @@ class CheckStains(Step):
 
 
 def _measure(sample: Sample, most: int) -> Tails:
-    cells = sample.spaced(most).T.copy()
-    summary = summarise(cells.T)
+    cells = (spaced := sample.spaced(most)).T.copy()
     cells.sort()
+    all_used = len(spaced) <= SUMMARY_CELLS and np.isfinite(cells[:, [0, -1]]).all()
+    summary = summarise_ordered(cells) if all_used else summarise(spaced)
     values = cells[:, np.rint((1 - ABOVE) * (cells.shape[1] - 1)).astype(int)]
     scales = signal_scales(sample.scales(), values.T)
     edges = np.array([scale.value(EDGES) for scale in scales])
