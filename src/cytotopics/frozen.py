@@ -38,7 +38,8 @@ def _dump_array(array: NDArray[Any], info: SerializationInfo) -> Any:
 
 def pack_flags(flags: NDArray[np.bool_]) -> bytes:
     """A flag for each event, as `details/kept.parquet` holds them."""
-    return zlib.compress(np.packbits(flags).tobytes(), 1)
+    packer = zlib.compressobj(1, strategy=zlib.Z_RLE)  # flags have runs, and no other repeats
+    return packer.compress(np.packbits(flags).tobytes()) + packer.flush()
 
 
 def unpack_flags(packed: bytes, events: int) -> NDArray[np.bool_]:

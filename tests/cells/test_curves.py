@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from cytotopics.cells.curves import prominences, quantile, summits
+from cytotopics.cells.curves import extremes, prominences, quantile, quantiles, summits
 
 
 @pytest.mark.parametrize("levels", [1, 2, 5, 10_000])
@@ -22,3 +22,16 @@ def test_a_quantile_is_numpys(size):
     ordered = np.sort(np.random.default_rng(size).normal(size=size))
     levels = [0, 0.0005, 0.25, 0.5, 0.9995, 1]
     assert [quantile(ordered, q) for q in levels] == pytest.approx(np.quantile(ordered, levels))
+
+
+@pytest.mark.parametrize("decimals", [0, 6])
+@pytest.mark.parametrize("size", [1, 2, 300, 4096, 30_001])
+def test_quantiles_from_a_part_of_the_values_are_numpys(rng, size, decimals):
+    values = rng.normal(size=size).round(decimals)
+    for arranged in (values, np.sort(values)):
+        for levels in [(0,), (0.5,), (1,), (0.1, 0.02), (0.9, 1), (0.25, 0.75)]:
+            assert quantiles(arranged, *levels) == pytest.approx(np.quantile(values, levels))
+        for share in (0, 0.0005, 0.001, 0.2):
+            assert extremes(arranged, share) == pytest.approx(
+                np.quantile(values, [share, 1 - share])
+            )

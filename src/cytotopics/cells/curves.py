@@ -41,19 +41,45 @@ def _bases(heights: list[float], floors: list[float]) -> list[float]:
     return bases
 
 
+def ascends(values: NDArray[np.floating]) -> bool:
+    return bool((values[:-1] <= values[1:]).all())
+
+
 def quantile(ordered: NDArray[np.floating], level: float) -> float:
     """Of values that are in ascending order."""
-    place = level * (len(ordered) - 1)
+    return _at(ordered, level * (len(ordered) - 1))
+
+
+def _at(ordered: NDArray[np.floating], place: float) -> float:
     below = int(place)
     low, high = ordered.item(below), ordered.item(min(below + 1, len(ordered) - 1))
     return low + (high - low) * (place - below)
 
 
 def quantiles(values: NDArray[np.floating], *levels: float) -> Doubles:
-    """Of values in any order. Sorting them is several times faster than numpy's partition."""
+    """Of values in any order. Sorting is several times faster than a partition at many places.
+
+    Where the levels lie close, only the values between them are sorted.
+    """
+    places = [level * (len(values) - 1) for level in levels]
+    first, last = int(min(places)), int(max(places)) + 1
+    if len(values) < 4096 or 4 * (last - first) > len(values) or last == len(values):
+        first, ordered = 0, np.sort(values)
+    else:
+        lower = np.partition(values, last)[: last + 1]
+        lower.partition(first)
+        ordered = np.sort(lower[first:])
+    return np.array([_at(ordered, place - first) for place in places])
+
+
+def extremes(values: NDArray[np.floating], share: float) -> tuple[float, float]:
+    """The quantiles that leave a small `share` beyond them. Only the outer values are sorted."""
+    last, rough = len(values) - 1, np.sort(values[::32])
+    if 4 * (needed := int(share * last) + 2) < len(rough):
+        values = values.compress((values <= rough[needed]) | (values >= rough[-1 - needed]))
     ordered = np.sort(values)
-    return np.array([quantile(ordered, level) for level in levels])
+    return _at(ordered, share * last), _at(ordered, (1 - share) * last - (last + 1 - len(values)))
 
 
 def median(values: NDArray[np.floating]) -> float:
-    return quantile(np.sort(values), 0.5)
+    return quantiles(values, 0.5).item()

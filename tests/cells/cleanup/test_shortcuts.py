@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import ndimage, stats
 
+from cytotopics.cells.cleanup.islands import _flood
 from cytotopics.cells.cleanup.peaks import WILD, _density
 from cytotopics.cells.event_files import open_events
 from cytotopics.cells.gating import gate_tables
@@ -59,3 +60,14 @@ def test_a_tube_gives_the_same_draw_whether_held_or_read_twice(rng, tmp_path, mo
     draw, chunks = gate_tables.draw_and_chunks(sample, 100, 0, "gates")
     assert (draw == sample.draw(100, 0, "gates").to_numpy()).all()
     assert (np.concatenate(list(chunks)) == values[kept]).all()
+
+
+def test_a_flood_covers_the_summits_own_land_unless_that_rises_higher(rng):
+    height, verdicts = rng.random((9, 14)), set()
+    parts, queue = ndimage.label(height >= 0.45)[0], np.empty(height.size, np.intp)
+    for summit in map(tuple, np.argwhere(parts).tolist()):
+        land, own = np.zeros(height.shape, bool), parts == parts[summit]
+        verdicts.add(highest := _flood(height, *summit, 0.45, land, queue))
+        assert highest == (height[own].max() == height[summit])
+        assert not highest or (land == own).all()
+    assert verdicts == {True, False}

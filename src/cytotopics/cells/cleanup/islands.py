@@ -7,14 +7,13 @@ from scipy import ndimage
 
 from cytotopics.cells.arrays import Flags, Indices
 from cytotopics.cells.cleanup.peaks import LEAST_RISE, PLENTY, STANDARD_ERRORS, WILD
-from cytotopics.cells.curves import quantiles
+from cytotopics.cells.curves import extremes
 from cytotopics.cells.gating.shapes import Values
+from cytotopics.compiled import kernel
 
 FINEST = np.array([0.05, 0.1])  # on each axis, in natural logarithms
 BINS = 2  # to a bandwidth
 FEWEST_AT_TOP = 15  # events within reach of the summit
-NEAR = 8 * BINS
-_NEIGHBOURS = ndimage.generate_binary_structure(2, 1)
 
 
 class Island(NamedTuple):
@@ -39,17 +38,12 @@ def islands_of(size: Values, side: Values) -> list[Island]:
     counts = np.bincount(bins, minlength=shape[0] * shape[1]).reshape(shape).astype(float)
     # Scaled so that its variance is its value, as a count's is.
     height = ndimage.gaussian_filter(counts, BINS, mode="constant") * 4 * np.pi * BINS**2
-    found = []
+    found, queue = [], np.empty(height.size, np.intp)
     for summit in _summits(height):
         top = height[summit]
         clear = min((1 - LEAST_RISE) * top, (np.sqrt(top) - STANDARD_ERRORS * 0.5**0.5) ** 2)
-        near = tuple(slice(max(at - NEAR, 0), at + NEAR + 1) for at in summit)
-        within = tuple(at - side.start for at, side in zip(summit, near, strict=True))
-        if height[near][_land(height[near], within, clear)].max() > top:
-            continue  # most summits are ripples on a slope, which their surroundings show
         for level in sorted({min(top / 2, clear), clear}):
-            land = _land(height, summit, level)
-            if height[land].max() <= top:
+            if _flood(height, *summit, level, land := np.zeros(shape, bool), queue):
                 reach = np.flatnonzero(land.any(axis=1))[[0, -1]] - summit[0]
                 sides = (abs(reach) + 0.5) * step[0] / np.sqrt(2 * np.log(top / level))
                 at = smallest + (summit[0] - 3 * BINS + 0.5) * step[0]
@@ -66,14 +60,32 @@ def _summits(height: Values) -> list[tuple[int, ...]]:
     return list(map(tuple, (np.argwhere(found) + 1).tolist()))
 
 
-def _land(height: Values, summit: tuple[int, ...], level: float) -> Flags:
-    """What can be reached from the summit without going below `level`."""
-    parts = ndimage.label(height >= level, _NEIGHBOURS)[0]
-    return parts == parts[summit]
+@kernel()
+def _flood(
+    height: Values, row: int, column: int, level: float, land: Flags, queue: Indices
+) -> bool:
+    """Mark the `land` that joins a summit above `level`. False as soon as any of it is higher."""
+    top, (rows, columns) = height[row, column], height.shape
+    land[row, column], queue[0], done, waiting = True, row * columns + column, 0, 1
+    while done < waiting:
+        for way in range(4):
+            step = 2 * (way & 1) - 1
+            x = queue[done] // columns + step * (way >> 1)
+            y = queue[done] % columns + step * (1 - (way >> 1))
+            if 0 <= x < rows and 0 <= y < columns and not land[x, y] and height[x, y] >= level:
+                if height[x, y] > top:
+                    return False
+                land[x, y], queue[waiting] = True, x * columns + y
+                waiting += 1
+        done += 1
+    return True
 
 
 def _bins(values: Values, step: float) -> tuple[Indices, float]:
     """Each event's bin, after an empty margin, and the value at which that margin ends."""
-    low, high = quantiles(values, WILD, 1 - WILD)
-    low = max(low, high - np.log(1e5))
-    return ((values.astype(float).clip(low, high) - low) / step).astype(np.intp) + 3 * BINS, low
+    low, high = extremes(values, WILD)
+    low, along = max(low, high - np.log(1e5)), values.astype(float)
+    along.clip(low, high, out=along)
+    along -= low
+    along /= step
+    return along.astype(np.intp) + 3 * BINS, low

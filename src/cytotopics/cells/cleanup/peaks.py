@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cytotopics.cells.arrays import Flags
-from cytotopics.cells.curves import prominences, quantile, quantiles, summits
+from cytotopics.cells.curves import ascends, prominences, quantile, quantiles, summits
 from cytotopics.cells.gating.shapes import Values
 
 HALF_WIDTH = 1.177  # of a normal curve at half its height, in standard deviations
@@ -40,7 +40,8 @@ class Peak(NamedTuple):
 
 def _density(values: Values, finest: float) -> tuple[Values, Values, float]:
     """A grid, the density on it, and the bandwidth."""
-    ordered = np.sort(values).astype(np.float64, copy=False)
+    in_order = len(values) > PLENTY and ascends(values[::64]) and ascends(values)
+    ordered = (values if in_order else np.sort(values)).astype(np.float64)
     low, high = quantile(ordered, WILD), quantile(ordered, 1 - WILD)
     ordered[: ordered.searchsorted(low)], ordered[ordered.searchsorted(high) :] = low, high
     bandwidth = max(finest * max(PLENTY / len(values), 1) ** 0.2, 4 * (high - low) / MOST_POINTS)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from cytotopics.cells.cleanup.peaks import lowest_peak
-from cytotopics.cells.curves import quantile
+from cytotopics.cells.curves import ascends, quantile
 from cytotopics.cells.gating.shapes import Box, Ceiling, Values
 from cytotopics.frozen import Frozen
 
@@ -48,7 +48,7 @@ def plainest(side: Values) -> float:
 
 def by_side(side: Values, *others: Values) -> list[Values]:
     """The columns, with their events in ascending order of the first."""
-    if (side[:-1] <= side[1:]).all():
+    if ascends(side):
         return [side, *others]
     order = side.argsort()
     return [column.take(order) for column in (side, *others)]

@@ -18,7 +18,7 @@ from cytotopics.cells.panel.matching import Panel
 from cytotopics.cells.sample import Sample, Samples
 from cytotopics.cells.step import Bench
 from cytotopics.fcs.event_file import EventFile
-from cytotopics.frozen import Frozen
+from cytotopics.frozen import Frozen, pack_flags
 from cytotopics.notices import Notice, by_sample, notice
 from cytotopics.populations import Populations
 
@@ -50,8 +50,9 @@ def draw_and_chunks(
     drawn, n_cells = sample.drawn(most, seed, purpose), sample.n_cells
     if n_cells > most and n_cells * len(sample.channels) > HELD_VALUES:
         return sample.values(drawn), sample.chunks()
-    cells = sample.values()
-    return cells.take(drawn, axis=0), [cells]
+    cells = np.empty((len(sample.channels), n_cells), np.float32)  # gates read channel by channel
+    np.concatenate(list(sample.chunks()), out=cells.T)
+    return cells.take(drawn, axis=1).T, [cells.T]
 
 
 def gated_sample(
@@ -67,7 +68,7 @@ def gated_sample(
     uncounted, unshared = map(sorted, tree.unknown(population))
     return GatedSample(
         population=population,
-        members={gate: sample.keeping(mask).kept for gate, mask in members.items()},
+        members={gate: _packed(sample, mask) for gate, mask in members.items()},
         tree=tree,
         counts=counts,
         views=view_gates(tree, some),
@@ -75,6 +76,12 @@ def gated_sample(
         uncounted=tuple(uncounted),
         unshared=tuple(unshared),
     )
+
+
+def _packed(sample: Sample, mask: Flags) -> bytes:
+    flags = np.zeros(sample.file.n_events, bool)
+    flags[sample.flags()] = mask
+    return pack_flags(flags)
 
 
 def gate_samples(

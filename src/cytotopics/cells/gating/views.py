@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import PlainSerializer, PlainValidator
 
 from cytotopics.cells.arrays import Indices
-from cytotopics.cells.curves import quantiles
+from cytotopics.cells.curves import extremes
 from cytotopics.cells.gating.gate_tree import Gate, GateTree
 from cytotopics.cells.gating.shapes import Band, Boolean, Box, Ceiling, Point, Values
 from cytotopics.frozen import Float32, Frozen
@@ -80,8 +80,13 @@ def _histogram(columns: list[Values], ranges: list[Point]) -> Indices:
     """What is out of range, or no number, is counted in a rim of further bins that is cut off."""
     bins, places = BINS[len(columns)], np.zeros(len(columns[0]), np.int32)
     for values, (low, high) in zip(columns, ranges, strict=True):
-        along = (values.astype(float) - low) * (bins / (high - low)) + 1
-        places = places * (bins + 2) + np.fmax(along, 0).clip(0, bins + 1).astype(np.int32)
+        along = values.astype(float)
+        along -= low
+        along *= bins / (high - low)
+        along += 1
+        along[np.isnan(values)] = 0
+        places *= bins + 2
+        places += along.clip(0, bins + 1, out=along).astype(np.int32)
     counts = np.bincount(places, minlength=(bins + 2) ** len(columns))
     return counts.reshape([bins + 2] * len(columns))[(slice(1, -1),) * len(columns)]
 
@@ -89,7 +94,7 @@ def _histogram(columns: list[Values], ranges: list[Point]) -> Indices:
 def _range(values: Values, sides: tuple[float, ...]) -> Point:
     """Nearly all the events, and those of the gate's sides that are within reach of them."""
     values = values if (finite := np.isfinite(values)).all() else values[finite]
-    low, high = quantiles(values, TRIMMED, 1 - TRIMMED) if len(values) else (0.0, 1.0)
+    low, high = extremes(values, TRIMMED) if len(values) else (0.0, 1.0)
     width = high - low or max(abs(low), 1.0)
     shown = [low, high, *(side for side in sides if low - width < side < high + width)]
     return min(shown) - MARGIN * width, max(shown) + MARGIN * width
