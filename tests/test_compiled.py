@@ -46,7 +46,7 @@ def test_a_run_to_labels_imports_no_library_that_only_later_stages_need(lab):
 def test_the_kernels_that_are_compiled_ahead_are_those_that_a_run_calls(small_study, tmp_path):
     cytotopics.run(small_study, tmp_path / "out", quiet=True)
     cytotopics.TopicModel(2, programmes=[[0]]).fit(np.arange(20).reshape(5, 4))
-    for name, *types in compiling.LATER_KERNELS:
+    for name, *types in compiling.FIRST_KERNELS + compiling.LATER_KERNELS:
         assert tuple(types) in compiling.find_kernel(name).signatures, name
 
 
@@ -62,3 +62,13 @@ def test_only_a_run_that_compiles_starts_a_process_to_compile_ahead(monkeypatch)
         compiled(0.5)
         compiled(True)
     assert started.call_count == 1 and started.return_value.stop.called
+
+
+def test_a_kernel_s_code_from_before_an_upgrade_is_dropped():
+    name = compiling.FIRST_KERNELS[0][0]
+    folder = Path(compiling.find_kernel(name).stats.cache_path)
+    old, new = (folder / f"{name.split('.', 2)[2]}-{line}.test.nbc" for line in (1, 2))
+    old.touch(), new.touch(), os.utime(old, (0, 0))
+    compiling.compile_kernels(compiling.FIRST_KERNELS[:1])
+    new.unlink()
+    assert not old.exists()

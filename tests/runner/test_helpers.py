@@ -17,11 +17,11 @@ from cytotopics.runner.executor import open_executor
 
 
 @contextmanager
-def started(workers, imports="os"):
+def started(workers, imports="os", get_ready=int):
     """As `start_helpers`, once the one helper is ready."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(helpers, "MOST_HELPERS", 1)
-        with helpers.start_helpers(workers, imports) as some:
+        with helpers.start_helpers(workers, imports, get_ready) as some:
             assert some.ready.acquire(timeout=300)
             some.ready.release()
             yield some

@@ -1,14 +1,18 @@
 """Lay out a draw of each sample's cells in two dimensions, for the report's maps."""
 
+from concurrent.futures import Future
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
+from cytotopics.cells.arrays import Cells, Singles
 from cytotopics.cells.clustering.step import Cluster, cluster_id
 from cytotopics.cells.clustering.umap import embed
 from cytotopics.cells.labelling import ClusterNames
 from cytotopics.cells.plan import Plan
+from cytotopics.cells.sample import Sample
 from cytotopics.cells.stages import resumed
-from cytotopics.cells.step import Bench
 from cytotopics.cells.types.step import TypeCells
 from cytotopics.runner.cache import Stage
 from cytotopics.runner.work import Work
@@ -34,25 +38,35 @@ def map_stage(plan: Plan, so_far: Stored, seed: int) -> Stage:
     markers |= {c: marker_column(plan.panel.label(c)) for c in _read(so_far) if c not in markers}
     share = max(1, MAP_CELLS // len(samples))
 
-    def build(work: Work, out: Writer) -> None:
-        drawn = {name: each.thinned(share, seed, "map") for name, each in samples.items()}
-        wide = {name: each.on(markers) for name, each in drawn.items()}
-        draws = Bench(plan.panel, work, out, cluster).draws("drawing cells", wide, share, seed, "")
+    drawn: dict[str, Sample] = {}
+    begun: list[tuple[list[pd.DataFrame], Cells, Future[Singles]]] = []
+
+    def begin(work: Work) -> None:
+        drawn.update({name: each.thinned(share, seed, "map") for name, each in samples.items()})
+        calls = {n: partial(each.on(markers).draw, share, seed, "") for n, each in drawn.items()}
+        draws = dict(work.map("drawing cells", calls))
         aligned = np.concatenate(
-            [drawn[n].aligned(x[list(cluster.channels)].to_numpy()) for n, x in draws.items()]
+            [x.aligned(draws[n][list(cluster.channels)].to_numpy()) for n, x in drawn.items()]
         )
+        layout = work.start(partial(embed, labeller.standardise(aligned), seed, work.workers))
+        begun.append(([draws[name] for name in drawn], aligned, layout))
+
+    def build(work: Work, out: Writer) -> None:
+        if not begun:
+            begin(work)
+        draws, aligned, layout = begun.pop()
         tree = next(iter(samples.values())).tree
         types = np.concatenate([each.cell_types() for each in drawn.values()])
         with work.step("laying out cells"):
-            x, y = embed(labeller.standardise(aligned), seed, work.workers).T
+            x, y = layout.result().T
         places = {
-            "sample": np.repeat(list(samples), list(map(len, draws.values()))),
+            "sample": np.repeat(list(samples), list(map(len, draws))),
             "event": np.concatenate([each.events() for each in drawn.values()]),
             "cluster": np.array(ids)[labeller.label(aligned, labeller.lineages_of(tree, types))],
             "x": x,
             "y": y,
         }
-        values = np.concatenate(list(draws.values())).T
+        values = np.concatenate(draws).T
         laid_out = pd.DataFrame(places | dict(zip(markers.values(), values, strict=True)))
         # Rounding may put a cell on a border into a dropped cluster.
         shown = ~laid_out["cluster"].isin(names.dropped if names else ())
@@ -61,7 +75,8 @@ def map_stage(plan: Plan, so_far: Stored, seed: int) -> Stage:
             out.detail("embedding_types", pd.DataFrame(tree.labels(types)).astype(str)[shown])
 
     cells = [each.on(markers) for each in samples.values()]
-    return Stage("embedding", (samples, cells, markers, labeller, ids, seed), build, "report", 3)
+    depends_on = samples, cells, markers, labeller, ids, seed
+    return Stage("embedding", depends_on, build, "report", 3, ahead=begin)
 
 
 def _read(so_far: Stored) -> list[str]:

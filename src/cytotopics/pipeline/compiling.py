@@ -3,12 +3,14 @@
 They go into numba's cache on disk, where the run finds them. It never waits for one.
 """
 
+import inspect
 import os
 import pickle
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from numba.core import event
@@ -25,7 +27,12 @@ _GRAPH = _NODES, _NODES, _SINGLES, _DOUBLES, f8, _NODES, _DOUBLES, _NODES
 _EM = _TABLE, f8[:, :, ::1], _DOUBLES, _DOUBLES, b1, f8, intp
 _EXTRAS = NamedTuple([_DOUBLES, u8[:, ::1], _DOUBLES, _TABLE], Extras)
 
-# In the order of need, with the types of their arguments. Earlier ones are needed too soon.
+# In the order of need, with the types of their arguments. Each helper readies the first ones.
+FIRST_KERNELS: list[tuple[Any, ...]] = [
+    ("cells.qc.checks._turn", _CELLS, uintp[::1], _CELLS, intp),
+    ("cells.qc.flow_rate._peel", _DOUBLES, _ROWS, _ROWS, _ROWS, _DOUBLES),
+    ("cells.scaler._look_up", *_LINES, u4[::1], _SINGLES, u4[::1], _CELLS),
+]
 LATER_KERNELS: list[tuple[Any, ...]] = [
     ("cells.batches.correction._add_offsets", _CELLS, _ROWS, *_LINES, f4[:, :, ::1], _CELLS),
     ("cells.staining.warp._add", _CELLS, uintp[::1], *_LINES, _CELLS),
@@ -48,11 +55,26 @@ def find_kernel(name: str) -> Any:
     return getattr(import_module(f"cytotopics.{module}"), function)
 
 
-def _compile_all() -> None:
+def compile_kernels(kernels: list[tuple[Any, ...]]) -> None:
+    """Or load them, if they are in the cache."""
+    for name, *types in kernels:
+        _drop_outdated(kernel := find_kernel(name))
+        kernel.compile(tuple(types))
+
+
+def _drop_outdated(kernel: Any) -> None:
+    """numba lists new code before it writes over the old, and we may be stopped in between."""
+    source, folder = Path(inspect.getfile(kernel.py_func)), kernel.stats.cache_path
+    for path in Path(folder).glob(f"{source.stem}.{kernel.__name__}-*.nbc") if folder else ():
+        with suppress(OSError):
+            if path.stat().st_mtime < source.stat().st_mtime:
+                path.unlink()
+
+
+def _compile_later() -> None:
     if hasattr(os, "nice"):  # Windows has none
         os.nice(19)
-    for name, *types in LATER_KERNELS:
-        find_kernel(name).compile(tuple(types))
+    compile_kernels(LATER_KERNELS)
 
 
 class _FirstRun(event.Listener):
@@ -72,7 +94,7 @@ class _FirstRun(event.Listener):
 
 def _compile_in(helper: Helper) -> None:
     with suppress(Exception):
-        helper.ask(pickle.dumps(_compile_all))
+        helper.ask(pickle.dumps(_compile_later))
     helper.stop()
 
 

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -52,7 +54,7 @@ def run(
     InputError
         With every problem found. Earlier results in `out` are then left as they were.
     """
-    with disk_faults(out or DEFAULT_OUT), _workers(workers) as cores:
+    with disk_faults(out or DEFAULT_OUT), _workers(workers, until) as cores:
         from cytotopics.pipeline.execute import execute, refuse_other_study
         from cytotopics.pipeline.inputs import read_inputs
 
@@ -83,7 +85,7 @@ def project(
     out, until, workers, quiet
         As for `run`.
     """
-    with disk_faults(out), _workers(workers) as cores:
+    with disk_faults(out), _workers(workers, until) as cores:
         from cytotopics.pipeline.execute import execute
         from cytotopics.pipeline.inputs import read_inputs
         from cytotopics.pipeline.model import read_model
@@ -93,12 +95,21 @@ def project(
 
 
 @contextmanager
-def _workers(asked: int | None) -> Iterator[tuple[int, Helpers]]:
+def _workers(asked: int | None, until: str) -> Iterator[tuple[int, Helpers]]:
     if asked is not None and asked < 1:
         raise InputError(f"--workers is {asked}. Give 1 or more.")
     workers = asked or min(cpu_count(), MOST_DEFAULT_WORKERS)
-    with start_helpers(workers, "cytotopics.cells.steps") as helpers:
+    with start_helpers(workers, "cytotopics.cells.steps", partial(_get_ready, until)) as helpers:
         from cytotopics.pipeline.compiling import compiling_ahead
 
         with compiling_ahead(workers):
             yield workers, helpers
+
+
+def _get_ready(until: str) -> None:
+    """What a helper does while the run's own process checks the study."""
+    from cytotopics.pipeline.compiling import FIRST_KERNELS, compile_kernels
+
+    compile_kernels(FIRST_KERNELS)
+    if until == "report":
+        import_module("cytotopics.report.figures.as_png")

@@ -1,7 +1,7 @@
 """The stages of a run, in order."""
 
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -32,6 +32,8 @@ from cytotopics.store import layout
 from cytotopics.store.stored import Stored
 from cytotopics.store.writer import Writer
 from cytotopics.wording.warnings import warning
+
+Make = Callable[[Context], Stage | None]
 
 
 def _preprocess(context: Context) -> Stage:
@@ -76,7 +78,7 @@ def _map(context: Context) -> Stage | None:
 
 
 # What each stage consists of. A part that does not apply to the study gives None.
-STAGES: dict[str, tuple[Callable[[Context], Stage | None], ...]] = {
+STAGES: dict[str, tuple[Make, ...]] = {
     "preprocess": (_preprocess, review_stages.stains),
     "cluster": (
         _cluster,
@@ -93,7 +95,7 @@ STAGES: dict[str, tuple[Callable[[Context], Stage | None], ...]] = {
 _OF_COHORT = (panel_stages.counts_stage, *STAGES["topics"], *STAGES["stats"])  # not of each panel
 
 
-def _parts(inputs: Inputs) -> Iterator[tuple[str, Callable[[Context], Stage | None], str]]:
+def _parts(inputs: Inputs) -> Iterator[tuple[str, Make, str]]:
     for name, parts in STAGES.items():
         for make in parts:
             yield from ((name, make, x) for x in ([""] if make in _OF_COHORT else inputs.by_panel))
@@ -109,17 +111,36 @@ def compute(context: Context, cache: Cache, until: str) -> Stored:
 
 def _analysed(context: Context, cache: Cache, until: str) -> Stored:
     wanted = list(STAGES)[: list(STAGES).index(until) + 1]
+    maps: dict[str, Stage | None] = {}
     for name, make, panel in _parts(context.inputs):
-        with located(f"Panel '{panel}'") if panel else nullcontext():
-            if not (stage := make(context.of_panel(panel))):
+        if name == "topics" and until == "report":
+            maps = {each: _begun(_map, context, each, cache) for each in context.inputs.by_panel}
+        with _within(panel):
+            if not (stage := maps[panel] if maps and make is _map else _made(make, context, panel)):
                 continue
-            found = (cache.get if name in wanted else cache.find)(replace(stage, panel=panel))
+            found = (cache.get if name in wanted else cache.find)(stage)
         if found is None:
             return _with_overview(context, cache)
         context = replace(context, so_far=context.so_far | found)
     results = _with_overview(context, cache)
     page = (cache.get if "report" in wanted else cache.find)(_report(results))
     return results | page if page else results
+
+
+def _within(panel: str) -> AbstractContextManager[None]:
+    return located(f"Panel '{panel}'") if panel else nullcontext()
+
+
+def _made(make: Make, context: Context, panel: str) -> Stage | None:
+    stage = make(context.of_panel(panel))
+    return stage and replace(stage, panel=panel)
+
+
+def _begun(make: Make, context: Context, panel: str, cache: Cache) -> Stage | None:
+    with _within(panel):
+        if stage := _made(make, context, panel):
+            cache.begin(stage)
+    return stage
 
 
 def with_early_page(results: Stored, cache: Cache) -> Stored:
@@ -157,7 +178,7 @@ def _report(results: Stored) -> Stage:
 
 
 def _write_report(results: Stored, early: bool, work: Work, out: Writer) -> None:
-    """The report is slow to import, so a helper does that too, and drafts the page, meanwhile."""
+    """A helper drafts the page while the report, which is slow to import, is imported here."""
     draft = work.start(partial(_draft, results, early))
     from cytotopics.report import write_report
 

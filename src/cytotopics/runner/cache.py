@@ -5,7 +5,7 @@ import shutil
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ class Stage:
 
     `version` must change with any change to what it writes. One that users do not know by name is
     `part_of` another, whose time and stored jobs it shares. No two stages write the same file.
+    `ahead` starts some of its work, which then goes on beside earlier stages.
     """
 
     name: str
@@ -35,6 +36,11 @@ class Stage:
     part_of: str | None = None
     version: int | str = 1
     panel: str = ""
+    ahead: Callable[[Work], None] | None = None
+
+    @cached_property
+    def key(self) -> str:
+        return fingerprints.of(self.version, self.depends_on)
 
     @property
     def label(self) -> str:
@@ -76,6 +82,15 @@ class Cache:
         """The stage's results, if they are there."""
         return self.get(stage) if self._stored(stage)[1] else None
 
+    def begin(self, stage: Stage) -> None:
+        """Let spare cores work ahead for a stage, unless its results are there."""
+        start, work = time.perf_counter(), self._work(self._folder)
+        if stage.ahead and work.workers > 1 and not self._stored(stage)[1]:
+            with self._progress.stage():
+                stage.ahead(work)
+            timing = self._timings.setdefault(stage.part_of or stage.name, {"seconds": 0})
+            timing["seconds"] += time.perf_counter() - start
+
     def get(self, stage: Stage) -> Stored:
         """The stage's results, built first unless they are there."""
         start, (place, record) = time.perf_counter(), self._stored(stage)
@@ -95,7 +110,7 @@ class Cache:
         return self._folder / CACHE / (f"panels/{panel_folder(stage.panel)}" if stage.panel else "")
 
     def _stored(self, stage: Stage) -> tuple[Path, dict[str, Any] | None]:
-        place = self._home(stage) / stage.name / fingerprints.of(stage.version, stage.depends_on)
+        place = self._home(stage) / stage.name / stage.key
         record = _whole_record(place) or self._recover(stage, place)
         if record and escape_cached_tables(place, record, stage.panel):
             record = _finish(place, record)

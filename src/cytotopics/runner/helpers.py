@@ -11,7 +11,7 @@ import queue
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
 
@@ -64,9 +64,9 @@ class Helpers:
         for number in range(workers):
             self._places.put((1, number, None))
 
-    def admit(self, helper: Helper) -> None:
+    def admit(self, helper: Helper, get_ready: Callable[[], object]) -> None:
         with suppress(Exception):
-            helper.ask(pickle.dumps(int))
+            helper.ask(pickle.dumps(get_ready))
             for rank in (0, 2):
                 self._places.put((rank, id(helper), helper))
             self.ready.release()
@@ -83,7 +83,9 @@ class Helpers:
 
 
 @contextmanager
-def start_helpers(workers: int, imports: str) -> Iterator[Helpers]:
+def start_helpers(
+    workers: int, imports: str, get_ready: Callable[[], object] = int
+) -> Iterator[Helpers]:
     """One for each worker but the first. No one waits for them: a short run may never use them."""
     keep_freed_memory()
     helpers, started = Helpers(workers), list[Helper]()
@@ -91,7 +93,7 @@ def start_helpers(workers: int, imports: str) -> Iterator[Helpers]:
         with suppress(OSError):  # where no more processes are allowed, the threads do all
             started.extend(Helper(imports) for _ in range(min(workers - 1, MOST_HELPERS)))
         for helper in started:
-            threading.Thread(target=helpers.admit, args=[helper], daemon=True).start()
+            threading.Thread(target=helpers.admit, args=[helper, get_ready], daemon=True).start()
         yield helpers
     finally:
         for helper in started:
