@@ -115,6 +115,17 @@ def test_layout_keeps_populations_apart_and_neighbours_near(planted):
     np.testing.assert_array_equal(points, embed(cells, 0, 2))
 
 
+@pytest.mark.parametrize(("markers", "blank"), [(40, 0), (10, 300)])
+def test_layout_keeps_a_neighbour_of_hundreds_on_the_map(markers, blank):
+    """Wide panels have such cells, and so has a pile of events without any signal."""
+    rng = np.random.default_rng(0)
+    cells = rng.normal(size=(3000, markers)) + 5 * rng.normal(size=(3, markers)).repeat(1000, 0)
+    cells[:blank] = 0
+    points = embed(cells, 0, 1)
+    bulk = np.ptp(np.quantile(points, [0.01, 0.99], axis=0), axis=0)
+    assert np.ptp(points, axis=0).max() < 1.5 * bulk.max()
+
+
 @pytest.mark.parametrize("shape", [(0, 3), (1, 3), (2, 3), (3, 3), (50, 1)])
 @pytest.mark.parametrize("spread", [0, 1])
 def test_layout_of_degenerate_cells_is_finite(shape, spread):

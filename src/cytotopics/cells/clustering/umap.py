@@ -88,8 +88,9 @@ def _move(
             push = two / ((np.float32(0.001) + square) * (one + square))
             move_x += min(max(push * dx, -longest), longest)
             move_y += min(max(push * dy, -longest), longest)
-        points[cell, 0] += rate * pushes[cell] * move_x
-        points[cell, 1] += rate * pushes[cell] * move_y
+        # A cell that is the neighbour of hundreds would otherwise be thrown off the map.
+        points[cell, 0] += rate * min(max(pushes[cell] * move_x, -longest), longest)
+        points[cell, 1] += rate * min(max(pushes[cell] * move_y, -longest), longest)
     for edge in range(len(ends)):
         head, tail = ends[edge, 0], ends[edge, 1]
         dx, dy = points[head, 0] - points[tail, 0], points[head, 1] - points[tail, 1]
