@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 from unittest.mock import Mock
 
-import numpy as np
 from numba import njit
 
 import cytotopics
@@ -45,7 +44,6 @@ def test_a_run_to_labels_imports_no_library_that_only_later_stages_need(lab):
 
 def test_the_kernels_that_are_compiled_ahead_are_those_that_a_run_calls(small_study, tmp_path):
     cytotopics.run(small_study, tmp_path / "out", quiet=True)
-    cytotopics.TopicModel(2, programmes=[[0]]).fit(np.arange(20).reshape(5, 4))
     for name, *types in compiling.FIRST_KERNELS + compiling.LATER_KERNELS:
         assert tuple(types) in compiling.find_kernel(name).signatures, name
 

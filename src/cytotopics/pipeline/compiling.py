@@ -14,18 +14,16 @@ from pathlib import Path
 from typing import Any
 
 from numba.core import event
-from numba.core.types import NamedTuple, b1, f4, f8, i4, intp, none, u2, u4, u8, uintp
+from numba.core.types import b1, f4, f8, i4, intp, none, u2, u4, uintp
 
 from cytotopics.runner import helpers
 from cytotopics.runner.helpers import Helper
-from cytotopics.topics.kernels import Extras
 
 _SINGLES, _CELLS, _DOUBLES, _TABLE = f4[::1], f4[:, ::1], f8[::1], f8[:, ::1]
 _ROWS, _NODES, _COUNTS = intp[::1], u4[::1], u4[:, :, ::1]
 _LINES, _BINS = (_SINGLES, _SINGLES), (_DOUBLES, _DOUBLES, _SINGLES)
 _GRAPH = _NODES, _NODES, _SINGLES, _DOUBLES, f8, _NODES, _DOUBLES, _NODES
 _EM = _TABLE, f8[:, :, ::1], _DOUBLES, _DOUBLES, b1, f8, intp
-_EXTRAS = NamedTuple([_DOUBLES, u8[:, ::1], _DOUBLES, _TABLE], Extras)
 
 # In the order of need, with the types of their arguments. Each helper readies the first ones.
 FIRST_KERNELS: list[tuple[Any, ...]] = [
@@ -46,7 +44,6 @@ LATER_KERNELS: list[tuple[Any, ...]] = [
     ("cells.levels.histograms._summarise", _COUNTS, _ROWS, f8[:, :, ::1]),
     ("topics.kernels.climb", _TABLE, _TABLE, _ROWS, none, *_EM),
     ("cells.clustering.umap._move", _CELLS, u4[:, ::1], _SINGLES, _SINGLES, _SINGLES, f4),
-    ("topics.kernels.climb", _TABLE, _TABLE, _ROWS, _EXTRAS, *_EM),
 ]
 
 
