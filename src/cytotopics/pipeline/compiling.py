@@ -3,14 +3,12 @@
 They go into numba's cache on disk, where the run finds them. It never waits for one.
 """
 
-import inspect
 import os
 import pickle
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 from numba.core import event
@@ -55,17 +53,7 @@ def find_kernel(name: str) -> Any:
 def compile_kernels(kernels: list[tuple[Any, ...]]) -> None:
     """Or load them, if they are in the cache."""
     for name, *types in kernels:
-        _drop_outdated(kernel := find_kernel(name))
-        kernel.compile(tuple(types))
-
-
-def _drop_outdated(kernel: Any) -> None:
-    """numba lists new code before it writes over the old, and we may be stopped in between."""
-    source, folder = Path(inspect.getfile(kernel.py_func)), kernel.stats.cache_path
-    for path in Path(folder).glob(f"{source.stem}.{kernel.__name__}-*.nbc") if folder else ():
-        with suppress(OSError):
-            if path.stat().st_mtime < source.stat().st_mtime:
-                path.unlink()
+        find_kernel(name).compile(tuple(types))
 
 
 def _compile_later() -> None:
