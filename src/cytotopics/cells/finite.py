@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cytotopics.cells.arrays import Flags
 from cytotopics.cells.panel.channels import channel_key, is_isotope
 from cytotopics.cells.panel.matching import Panel
+from cytotopics.cells.qc.step import check_files
 from cytotopics.cells.sample import Sample, Samples
 from cytotopics.cells.step import Bench, Step, this_run
 from cytotopics.errors import Problems, listing
@@ -21,6 +22,10 @@ from cytotopics.wording.words import counted
 LEAST_SPILLOVER = 1e-4
 _CLEANING = re.compile("Ir|Ce|Pt|Rh")  # DNA, beads and viability
 _GAUSSIAN = ("event_length", "cell_length", "center", "offset", "residual", "width")
+
+
+class _Seen(Frozen, extra="ignore"):
+    finite: bool = False
 
 
 class Missing(Frozen):
@@ -38,13 +43,23 @@ class Gaps(NamedTuple):
 
 
 class DropNonFinite(Step):
-    """`used` are the channels that are clustered or gated on."""
+    """`used` are the channels that are clustered or gated on.
+
+    If quality control is to read the files anyway, only those in which it finds a gap are searched.
+    """
 
     name = "finite"
     used: tuple[str, ...] = this_run(())
+    with_qc: bool = this_run(False)
+
+    def key(self) -> tuple[Any, ...]:
+        return self.name, self.version, {k: x for k, x in vars(self).items() if k != "with_qc"}
 
     def apply(self, samples: Samples, bench: Bench) -> Samples:
         unsure = {name: each for name, each in samples.items() if not each.file.surely_finite}
+        if self.with_qc:
+            checked = check_files(samples, bench).read_as(_Seen)
+            unsure = {name: each for name, each in unsure.items() if not checked[name].finite}
         gaps = _scan(unsure, bench, self.used)
         lost = {name: int(each.dropped.sum()) for name, each in gaps.items() if each.in_use}
         problems = Problems()

@@ -11,6 +11,7 @@ from cytotopics.cells.gating.step import ApplyGates
 from cytotopics.cells.intake import Intake
 from cytotopics.cells.panel.channels import channel_key
 from cytotopics.cells.panel.matching import Panel
+from cytotopics.cells.qc.step import CheckQuality
 from cytotopics.cells.sample import Samples
 from cytotopics.cells.step import Step
 from cytotopics.cells.steps import STEPS
@@ -106,6 +107,7 @@ def _watching_finite(steps: list[Step], intake: Intake) -> list[Step]:
         used.update(intake.panel.states)
     used.update(c for step in steps if isinstance(step, ApplyGates) for c in step.needs(intake))
     used.update(axis.channel for drawn in intake.drawn.values() for axis in drawn.axes.values())
-    watch = DropNonFinite(fitted_with=DropNonFinite.version, used=tuple(sorted(used)))
+    qc = any(isinstance(step, CheckQuality) and step.enabled for step in steps)
+    watch = DropNonFinite(fitted_with=DropNonFinite.version, used=tuple(sorted(used)), with_qc=qc)
     first, *later = (step for step in steps if not isinstance(step, DropNonFinite))
     return [first, watch, *later]

@@ -63,10 +63,7 @@ class Scaler:
         knots = np.empty((_ROWS, self._unmix.width), np.uint32)
         for start in range(0, len(chunk) if self._chosen else 0, BLOCK):
             linear, out = self._unmix(chunk[start : start + BLOCK]), values[start : start + BLOCK]
-            if self._curves:
-                _look_up(linear.ravel(), *self._curves, knots.ravel(), out)
-            else:
-                out[:] = linear[:, : len(self._chosen)]
+            _look_up(linear.ravel(), *self._curves, knots.ravel(), out)
         return values
 
 
@@ -84,8 +81,7 @@ def _curves(transforms: tuple[Transform, ...], width: int) -> tuple[NDArray[Any]
                 places[each] = sum(map(len, tables))
                 tables.append(_table(each))
             per_unit[column], starts[column] = 1 / each.unit, places[each]
-    whole = np.tile(per_unit, _ROWS), np.tile(starts, _ROWS), np.concatenate(tables)
-    return whole if places else ()
+    return np.tile(per_unit, _ROWS), np.tile(starts, _ROWS), np.concatenate(tables)
 
 
 @lru_cache(maxsize=256)

@@ -38,7 +38,7 @@ LATER_KERNELS: list[tuple[Any, ...]] = [
     ("cells.clustering.graph._count_shared", u4[:, ::1], _ROWS, _CELLS),
     ("cells.clustering.leiden._move", *_GRAPH, b1, _NODES, b1[::1], _DOUBLES, _NODES),
     ("cells.clustering.cell_summary._accumulate", _CELLS, u2[::1], _ROWS, _TABLE, _TABLE),
-    ("cells.levels.histograms._add", _SINGLES, u2[:, ::1], *_BINS, u4[::1], _COUNTS),
+    ("cells.levels.histograms._add", _SINGLES, u2[:, ::1], *_BINS, i4[::1], u4[::1], _COUNTS),
     ("cells.levels.histograms._summarise", _COUNTS, _ROWS, f8[:, :, ::1]),
     ("topics.kernels.climb", _TABLE, _TABLE, _ROWS, none, *_EM),
     ("cells.clustering.umap._move", _CELLS, u4[:, ::1], _SINGLES, _SINGLES, _SINGLES, f4),

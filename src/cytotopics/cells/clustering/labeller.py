@@ -1,6 +1,6 @@
 """The frozen rule that gives every cell a cluster."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self
 
 import numpy as np
@@ -77,25 +77,33 @@ class Labeller(Frozen):
 
     def label(self, cells: Cells, lineages: Indices | None = None) -> NDArray[np.uint16]:
         """The cluster, from 0, of each of `cells` (cells, markers) on the transformed scale."""
-        if self.lineages and lineages is None:
-            raise ValueError("This labeller needs each cell's lineage.")
-        if cells.shape[1] != len(self.markers):
-            raise ValueError(f"Expected {len(self.markers)} markers, not {cells.shape[1]}.")
-        cells = np.ascontiguousarray(cells, np.float32)
+        return self.labelling()(cells, lineages)
+
+    def labelling(self) -> Callable[[Cells, Indices | None], NDArray[np.uint16]]:
+        """`label`, made ready for many chunks on one thread."""
         layers = [Product(each.weights, each.bias, least=0) for each in self.layers[:-1]]
         layers.append(Product(self.layers[-1].weights, self.layers[-1].bias))
-        outputs, values = np.empty(len(cells), np.intp), np.empty_like(cells[:BLOCK])
-        centre, factor = (np.tile(each, len(values)) for each in (self.centre, 1 / self.scale))
-        for start in range(0, len(cells), BLOCK):
-            block = cells[start : start + BLOCK]
-            _standardise(block.ravel(), centre, factor, values.ravel())
-            block = values[: len(block)]
-            for layer in layers:
-                block = layer(block)
-            _highest(block, self._outputs, outputs[start : start + BLOCK])
-        if lineages is not None:
-            outputs += lineages * self._outputs
-        return self.output_clusters.astype(np.uint16).take(outputs)
+        centre, factor = (np.tile(each, BLOCK) for each in (self.centre, 1 / self.scale))
+        values, width = np.empty((BLOCK, len(self.markers)), np.float32), self._outputs
+
+        def label(cells: Cells, lineages: Indices | None) -> NDArray[np.uint16]:
+            if self.lineages and lineages is None:
+                raise ValueError("This labeller needs each cell's lineage.")
+            if cells.shape[1] != len(self.markers):
+                raise ValueError(f"Expected {len(self.markers)} markers, not {cells.shape[1]}.")
+            cells, outputs = np.ascontiguousarray(cells, np.float32), np.empty(len(cells), np.intp)
+            for start in range(0, len(cells), BLOCK):
+                block = cells[start : start + BLOCK]
+                _standardise(block.ravel(), centre, factor, values.ravel())
+                block = values[: len(block)]
+                for layer in layers:
+                    block = layer(block)
+                _highest(block, width, outputs[start : start + BLOCK])
+            if lineages is not None:
+                outputs += lineages * width
+            return self.output_clusters.astype(np.uint16).take(outputs)
+
+        return label
 
     def reordered(self, order: Sequence[int] | NDArray[np.integer]) -> Self:
         """The same rule with new numbers: cluster `order[i]` becomes cluster `i`."""

@@ -247,12 +247,12 @@ def _pooled(sample: Sample, most: int, seed: int) -> tuple[Cells, NDArray[np.uin
 
 def _label(sample: Sample, labeller: Labeller) -> LabelledSample:
     summary, labels, types = CellSummary.empty(labeller), [], sample.cell_types()
-    measured = summary if sample.warp else None
+    measured, label = summary if sample.warp else None, labeller.labelling()
     for cells in sample.chunks():
         own, types = types[: len(cells)], types[len(cells) :]
         aligned = sample.aligned(cells)
         lineages = labeller.lineages_of(sample.tree, own) if labeller.lineages else None
-        labels.append(labeller.label(aligned, lineages))
+        labels.append(label(aligned, lineages))
         summary = summary.add(aligned, labels[-1])
         measured = measured and measured.add(cells, labels[-1])
     return LabelledSample(labels=np.concatenate(labels), summary=summary, measured=measured)

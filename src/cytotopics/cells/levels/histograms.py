@@ -66,7 +66,8 @@ def _scan(
     low, step = _grid(np.concatenate(first)[:FIRST_CELLS], span)
     codes = len(members) if sample.tree else 0
     counts, done = np.zeros((codes + n_clusters, len(cuts), BINS + 3), np.uint32), 0
-    grid = [np.tile(each, _ROWS) for each in (low, 1 / step, cuts)]
+    starts = np.arange(len(cuts), dtype=np.int32) * (BINS + 3)
+    grid = [np.tile(each, _ROWS) for each in (low, 1 / step, cuts, starts)]
     places = np.empty(_ROWS * len(cuts), np.uint32)
     for cells in chain(first, chunks):
         rows, done = slice(done, done + len(cells)), done + len(cells)
@@ -105,6 +106,7 @@ def _add(
     low: Doubles,
     per_unit: Doubles,
     cuts: Singles,
+    starts: NDArray[np.int32],
     places: NDArray[np.uint32],
     counts: NDArray[np.uint32],
 ) -> None:
@@ -112,18 +114,19 @@ def _add(
 
     A positive cell goes one bin higher, which splits the bin that the cut lies in.
     """
-    markers = counts.shape[1]
+    markers, size, flat = counts.shape[1], counts.strides[0] // 4, counts.ravel()
     for first in range(0, owners.shape[1], _ROWS):
         some = values[first * markers : (first + _ROWS) * markers]
         for i in range(len(some)):
             place = (some[i] - low[i]) * per_unit[i] + 1
             place = place if place > 0 else 0.0
-            places[i] = np.int32(place if place < BINS + 1 else BINS + 1.0) + (some[i] > cuts[i])
+            place = place if place < BINS + 1 else BINS + 1.0
+            places[i] = starts[i] + np.int32(place) + (some[i] > cuts[i])
         for kind in range(len(owners)):
             for row in range(len(some) // markers):
-                own, at = counts[owners[kind, first + row]], places[row * markers :]
-                for marker in range(markers):
-                    own[marker, at[marker]] += np.uint32(1)
+                start, at = np.uintp(owners[kind, first + row] * size), np.uintp(row * markers)
+                for marker in range(np.uintp(markers)):
+                    flat[start + places[at + marker]] += np.uint32(1)
 
 
 @kernel()

@@ -15,7 +15,7 @@ from cytotopics.cells.qc.flow_rate import check_flow_rate
 from cytotopics.cells.qc.result import CHECKS, QcResult, Signal, trace_of
 from cytotopics.cells.qc.signal import Bins, change_points, outside_longest_stretch
 from cytotopics.compiled import kernel
-from cytotopics.fcs.event_file import EventFile
+from cytotopics.fcs.event_file import EventFile, all_finite
 
 LEAST_FINITE = 0.99  # of its values, or a channel is not checked
 VALUES_IN_MEMORY = 30_000_000  # a larger file is read several times, some channels at a time
@@ -53,7 +53,8 @@ def check_quality(
     clock = locate_channels([time_channel] if time_channel else [], file.channels)
     labels = enumerate(zip(file.channels, file.markers, strict=True))
     signals = [i for i, label in labels if is_signal(*label) and i not in clock]
-    columns = _columns(file, clock + signals)
+    finite_chunks: list[bool] = []
+    columns = _columns(file, clock + signals, finite_chunks)
     seconds, order = None, None
     if clock:
         step = file.time_step or (MASS_TIME_STEP if mass_cytometry else DEFAULT_TIME_STEP)
@@ -88,7 +89,8 @@ def check_quality(
     else:
         steady = ~(failed["flow_rate"] | failed["signal"])
         failed["range"], warnings = ranges.verdict(steady, awaits_compensation(file))
-    return _result(failed, skipped, warnings, seconds, order, _least_steady(followed))
+    result = _result(failed, skipped, warnings, seconds, order, _least_steady(followed))
+    return result.model_copy(update={"finite": bool(finite_chunks) and all(finite_chunks)})
 
 
 def _least_steady(followed: list[_Followed]) -> list[Signal]:
@@ -106,14 +108,15 @@ def _least_steady(followed: list[_Followed]) -> list[Signal]:
     ]
 
 
-def _columns(file: EventFile, wanted: list[int]) -> Iterator[Singles]:
-    """Each wanted channel's values, valid until the next is asked for."""
+def _columns(file: EventFile, wanted: list[int], finite: list[bool]) -> Iterator[Singles]:
+    """Each wanted channel's values, valid until the next. Each chunk is noted in `finite`."""
     at_once = max(1, min(VALUES_IN_MEMORY // file.n_events, len(wanted)))
     held = np.empty((at_once, file.n_events), dtype=np.float32)
     for first in range(0, len(wanted), at_once):
         group, filled = np.array(wanted[first : first + at_once], np.uintp), 0
         for chunk in file.exact_chunks():
             _turn(np.ascontiguousarray(chunk), group, held, filled)
+            finite.append(all_finite(chunk))
             filled += len(chunk)
         yield from held[: len(group)]
 

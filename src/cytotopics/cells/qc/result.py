@@ -39,6 +39,7 @@ class QcResult(Frozen):
     skipped: dict[str, str]  # why each skipped check was skipped
     warnings: tuple[str, ...]  # on heavy losses and events spared; they do not name the sample
     trace: QcTrace
+    finite: bool = False  # whether every value of the file was seen to be
 
 
 def trace_of(failed: dict[str, Flags], seconds: Doubles | None, signals: list[Signal]) -> QcTrace:

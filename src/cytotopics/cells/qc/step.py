@@ -14,6 +14,7 @@ from cytotopics.cells.sample import Sample, Samples
 from cytotopics.cells.step import Bench, Step
 from cytotopics.frozen import pack_flags
 from cytotopics.notices import by_sample
+from cytotopics.runner.work import OnDisk
 from cytotopics.store.stored import Stored
 from cytotopics.wording.words import percent, series
 
@@ -61,12 +62,17 @@ def _check(sample: Sample, time_channel: str | None, mass_cytometry: bool) -> Qc
     return check_quality(sample.file, time_channel, mass_cytometry)
 
 
-def _checked(samples: Samples, bench: Bench) -> Samples:
+def check_files(samples: Samples, bench: Bench) -> OnDisk[QcResult]:
+    """The stored jobs, which look at whole files, whichever step asks first."""
     instrument = bench.panel.time_channel, bench.panel.mass_cytometry
+    calls = {n: partial(_check, replace(x, kept=None), *instrument) for n, x in samples.items()}
+    version = (CheckQuality.name, CheckQuality.version), TRACE_VERSION
+    return bench.work.each("quality control", QcResult, calls, version)
+
+
+def _checked(samples: Samples, bench: Bench) -> Samples:
     rows, traces, warnings, passed = [], [], {}, {}
-    calls = {name: partial(_check, each, *instrument) for name, each in samples.items()}
-    checked = bench.work.each("quality control", QcResult, calls, (bench.version, TRACE_VERSION))
-    for name, qc in checked.items():
+    for name, qc in check_files(samples, bench).items():
         rows += [(name, check, qc.removed[check], qc.skipped.get(check, "")) for check in CHECKS]
         about = {"sample": name, "step_assumed": not samples[name].file.time_step}
         traces.append(about | qc.trace.model_dump(exclude={"removed"}) | qc.trace.removed)
