@@ -14,7 +14,11 @@ import pandas as pd
 from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
+from cytotopics.cells.clustering.neighbours import CELLS_PER_LIST, PROBES
+from cytotopics.cells.clustering.rules import SKETCH_CELLS
+from cytotopics.cells.clustering.sketch import POOL_CELLS
 from cytotopics.cells.clustering.step import Cluster
+from cytotopics.cells.clustering.training import BATCH, MOST_STEPS
 from cytotopics.store.folder import open_results
 from cytotopics.store.layout import file_digest
 from cytotopics.threads import map_threads
@@ -59,11 +63,16 @@ def against_limits(cohort: Path, out: Path, seconds: float) -> pd.DataFrame:
     labeller, cells = results.model("clusters", Cluster).found.labeller, results.table("counts")
     cells = cells.set_index("sample").to_numpy().sum()
     unmixing = cells * len(labeller.markers) ** 2 / rate
-    network = cells * sum(layer.weights.size for layer in labeller.layers) / rate
+    network = sum(layer.weights.size for layer in labeller.layers) / rate
+    neighbours = SKETCH_CELLS * PROBES * CELLS_PER_LIST * len(labeller.markers) / rate
     limits = dict.fromkeys(["fingerprints", *PARTS], reading)
-    limits["labelling"] += unmixing + network
+    limits["labelling"] += unmixing + cells * network
+    limits["finding clusters"] += neighbours + (3 * MOST_STEPS * BATCH + POOL_CELLS) * network
     limits["marker levels"] += unmixing
-    table["all, in one pass"], limits["all, in one pass"] = seconds, limits["labelling"]
+    table["all, in one pass"], limits["all, in one pass"] = (
+        seconds,
+        limits["labelling"] + limits["finding clusters"] - reading,
+    )
     gigabytes = sum(path.stat().st_size for path in files) / 1e9
     print(f"Reading: {gigabytes / reading:.1f} GB/s. Products: {2 * rate / 1e9:.0f} GFLOP/s")
     found = pd.DataFrame({"seconds": pd.Series(table), "limit": pd.Series(limits)}, list(table))

@@ -37,7 +37,9 @@ class Intake:
         self.wanted: set[str] = set()  # and those that they can do without
         self.samples: dict[str, Sample] = {}
         opened: dict[tuple[Path, str], EventFile] = {}
-        for name, path, batch in cohort.samples[["file", "batch"]].dropna().itertuples():
+        for name, path, batch in (
+            cohort.samples[["file", "batch"]].dropna(subset="file").itertuples()
+        ):
             with problems.catch():
                 if (place := (path.resolve(), path.suffix)) not in opened:
                     opened[place] = open_events(path)
