@@ -4,8 +4,9 @@
 
 Our time is that of the whole command: starting Python, reading, compensating, transforming,
 cleaning, clustering and writing every cell's label and the marker levels. Kernels are compiled
-beforehand. Memory is summed over all processes. Debris, doublets and dead cells take time, but do
-not count as cells. Quality is scored on the true cells that were labelled.
+beforehand, and the files are in the system's cache. Memory is summed over all processes. Debris,
+doublets and dead cells take time, but do not count as cells. Quality is scored on the true cells
+that were labelled.
 """
 
 import argparse
@@ -16,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from cohort import NOT_A_CELL, STUDY, count_cells, write_cohort, write_single_file
-from limits import against_limits
+from limits import against_limits, read_through
 from measure import COMMAND, quality, run_measured
 from peers import CELLS, run_peer
 from sklearn.metrics import adjusted_rand_score
@@ -32,6 +33,8 @@ def run_ours(
     out = again or study.with_name(f"results-{study.stem}-{until}")
     if out.exists() and not again:
         shutil.rmtree(out)
+    for path in (study.parent / "fcs").iterdir():
+        read_through(path)
     usage = run_measured([COMMAND, "run", study, "--out", out, "--until", until])
     cells = count_cells(study.parent)
     return {"tool": tool, "cells": cells, "seconds": usage.seconds, "peak GB": usage.peak_gb}, out

@@ -62,11 +62,13 @@ def test_only_a_run_that_compiles_starts_a_process_to_compile_ahead(monkeypatch)
     assert started.call_count == 1 and started.return_value.stop.called
 
 
-def test_a_kernel_s_code_from_before_an_upgrade_is_dropped():
-    name = compiling.FIRST_KERNELS[0][0]
-    folder = Path(compiling.find_kernel(name).stats.cache_path)
-    old, new = (folder / f"{name.split('.', 2)[2]}-{line}.test.nbc" for line in (1, 2))
-    old.touch(), new.touch(), os.utime(old, (0, 0))
-    compiling.compile_kernels(compiling.FIRST_KERNELS[:1])
-    new.unlink()
-    assert not old.exists()
+def test_compiled_code_is_kept_under_a_name_of_its_source(tmp_path):
+    """So a process that finds a kernel listed, but not yet written, cannot load an older one."""
+    source = "from cytotopics.compiled import kernel\n@kernel()\ndef one(): return {}\nprint(one())"
+    for number in "12":
+        (tmp_path / "own.py").write_text(source.format(number))
+        place = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+        assert int(
+            subprocess.check_output([sys.executable, tmp_path / "own.py"], env=place)
+        ) == int(number)
+    assert len(list(tmp_path.rglob("*.nbc"))) == 2

@@ -104,7 +104,7 @@ def test_a_count_table_has_no_cells_to_explore_or_name(trial):
 
 
 def test_conditions_and_outcomes_that_vary_colour_each_sample(other_lab, page_at, monkeypatch):
-    monkeypatch.setattr("cytotopics.report.plan_figures", lambda results: [])
+    monkeypatch.setattr("cytotopics.report.plan_figures", lambda *_, **__: [])
     other_lab.samples = other_lab.samples.rename(columns={"time": "stimulus"})
     other_lab.samples["state"] = ["calm", "flare", "", "calm"]
     outcome = '[[outcomes]]\nname = "state"\ncolumn = "state"\nvaries = true'

@@ -16,7 +16,7 @@ LEAVING = "!dispatchEvent(new Event('beforeunload', { cancelable: true }))"
 
 @pytest.fixture(autouse=True)
 def no_figures(monkeypatch):
-    monkeypatch.setattr("cytotopics.report.plan_figures", lambda results: [])
+    monkeypatch.setattr("cytotopics.report.plan_figures", lambda *_, **__: [])
 
 
 @pytest.fixture

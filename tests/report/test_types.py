@@ -27,7 +27,7 @@ def t_cells_of_blood(tmp_path_factory):
         study.read_text() + '[preprocess]\npopulation = "T"\n[topics]\nk = 2\nbootstrap = 0'
     )
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("cytotopics.report.plan_figures", lambda results: [])
+        patch.setattr("cytotopics.report.plan_figures", lambda *_, **__: [])
         cytotopics.run(study, folder / "out", workers=1, quiet=True)
     return open_results(folder / "out")
 

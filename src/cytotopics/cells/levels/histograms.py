@@ -35,7 +35,7 @@ def measure(sample: Sample, clusters: NDArray[np.uint16], n_clusters: int, cuts:
         raise ValueError("Expected one cluster for each cell.")
     levels = _scan(sample, clusters, n_clusters, cuts, None)
     if (beyond := np.isinf(levels.medians)).any():  # a rare population far from all the others
-        members, far = _members(sample), np.asarray(beyond.any(axis=1))
+        members, far = _members(sample), beyond.sum(axis=1) > 0
         kinds = members.shape[1]
         own = members[:, far[:kinds]].any(axis=1)[sample.cell_types()] | far[kinds:][clusters]
         sample = sample.keeping(own)
