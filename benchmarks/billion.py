@@ -1,6 +1,6 @@
 """Label a billion cells on a local Dask cluster of two workers, and fewer, to see the time grow.
 
-    python benchmarks/billion.py [--copies 1 10 57] [--scale 1.0]
+    python benchmarks/billion.py [--copies 6 57] [--scale 1.0]
 
 The benchmark cohort's files are listed again under other names. Every listing is worked on anew,
 but a file is checked and fingerprinted once, and comes from the system's cache of the disk.
@@ -57,7 +57,7 @@ def run_copies(cohort: Path, copies: int) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--copies", type=int, nargs="+", default=[1, 10, 57])
+    parser.add_argument("--copies", type=int, nargs="+", default=[6, 57])
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies each sample's size")
     options = parser.parse_args()
     for copies in options.copies:

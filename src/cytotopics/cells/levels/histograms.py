@@ -37,7 +37,7 @@ def measure(sample: Sample, clusters: NDArray[np.uint16], n_clusters: int, cuts:
     if (beyond := np.isinf(levels.medians)).any():  # a rare population far from all the others
         members, far = _members(sample), beyond.sum(axis=1) > 0
         kinds = members.shape[1]
-        own = members[:, far[:kinds]].any(axis=1)[sample.cell_types()] | far[kinds:][clusters]
+        own = (members @ far[:kinds])[sample.cell_types()] | far[kinds:][clusters]
         sample = sample.keeping(own)
         ends = np.array([(x.min(axis=0), x.max(axis=0)) for x in sample.chunks() if len(x)], float)
         span = np.array([ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)])
