@@ -16,7 +16,6 @@ from cytotopics.cells.arrays import Cells, Singles
 from cytotopics.compiled import kernel
 
 BLOCK = 768  # cells at a time, so that their values stay in the processor's cache
-_PADDED = 32
 # A tile of so many cells and outputs fills the processor's registers. It changes no result.
 _CELLS, _OUTPUTS = 6, 32 if binding.get_host_cpu_features().get("avx512f") else 16
 
@@ -35,7 +34,7 @@ class Product:
         least: float = -np.inf,
     ) -> None:
         inputs, outputs = weights.shape
-        self.width = -(-outputs // _PADDED) * _PADDED
+        self.width = -(-outputs // _OUTPUTS) * _OUTPUTS
         self._columns = np.array(range(inputs) if columns is None else columns, np.intp)
         self._needs, self._least = int(self._columns.max(initial=-1)) + 1, np.float32(least)
         self._weights, self._out = _aligned(inputs + 1, self.width), _aligned(BLOCK, self.width)

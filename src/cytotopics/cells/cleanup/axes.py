@@ -43,11 +43,17 @@ class Axis(Frozen):
             values = values / (events[self.per] / np.float32(self.per_over)).clip(1, np.inf)
         elif self.per:
             values = values / self._linear(events[self.per]).clip(_TINY, np.inf)
-        return np.arcsinh(values) if self.scale == "arcsinh" else values
+        return _arcsinh(values) if self.scale == "arcsinh" else values
 
     def _linear(self, values: Values) -> Values:
         values = values.clip(self.least, np.inf) if self.least > -np.inf else values
         return np.exp(np.minimum(values, TRANSFORMED_TOP)) if self.logged else values
+
+
+def _arcsinh(values: Values) -> Values:
+    """NumPy's own takes ten times as long on most processors."""
+    size = np.abs(values).clip(0, 1e18)
+    return np.copysign(np.log(size + np.sqrt(size * size + 1)), values)
 
 
 def logarithm(values: Values) -> Values:

@@ -12,8 +12,9 @@ from cytotopics.cells.compensation.spillover import awaits_compensation
 from cytotopics.cells.panel.channels import channel_key, find_time, is_signal, locate_channels
 from cytotopics.cells.qc.dynamic_range import RangeCheck
 from cytotopics.cells.qc.flow_rate import check_flow_rate
+from cytotopics.cells.qc.medians import Bins
 from cytotopics.cells.qc.result import CHECKS, QcResult, Signal, trace_of
-from cytotopics.cells.qc.signal import Bins, change_points, outside_longest_stretch
+from cytotopics.cells.qc.signal import bin_size, change_points, outside_longest_stretch
 from cytotopics.compiled import kernel
 from cytotopics.fcs.event_file import EventFile, all_finite
 
@@ -61,14 +62,14 @@ def check_quality(
         seconds, order = _timeline(_without_gaps(next(columns)), file.limits[clock[0]], step)
 
     points: set[int] = set()
-    ranges, followed = RangeCheck(file.n_events), []
+    ranges, followed, size = RangeCheck(file.n_events), [], bin_size(file.n_events)
     for i, values in zip(signals, columns, strict=True):
-        bins = Bins.of(values := values if order is None else values[order])
+        bins = Bins.of(values := values if order is None else values[order], size)
         if not (math.isfinite(bins.least) and math.isfinite(bins.most)):
             if (finite := np.isfinite(values)).mean() < LEAST_FINITE:
                 continue
             values[~finite] = np.median(values[finite])
-            bins = Bins.of(values)
+            bins = Bins.of(values, size)
         points.update(shifts := change_points(bins.medians))
         some = values[:: 1 + len(values) // SPREAD_EVENTS].copy()
         name = file.markers[i] or file.channels[i]

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytotopics.cells.arrays import Flags, Singles
-from cytotopics.cells.qc.signal import Bins
+from cytotopics.cells.qc.medians import Bins
 from cytotopics.errors import listing
 
 LOWER_LIMIT_MADS = 3.5 * 1.4826 / 0.6745
@@ -52,15 +52,14 @@ class RangeCheck:
 
 
 def _lower_limit(values: Singles) -> float:
-    ordered = np.sort(values[:: max(1, len(values) // LOWER_LIMIT_EVENTS)])
-    negative = ordered[: np.searchsorted(ordered, np.float32(0))]
-    if not len(negative):
+    some = values[:: max(1, len(values) // LOWER_LIMIT_EVENTS)].copy()
+    if not len(negative := some.compress(some < 0)):
         return -np.inf
     median = _middle(negative)
-    deviation = _middle(np.sort(np.abs(negative - median)))
+    deviation = _middle(np.abs(negative - median))
     limit = median - LOWER_LIMIT_MADS * deviation
     return limit if deviation and limit > np.finfo(np.float32).min.item() else -np.inf
 
 
-def _middle(ordered: Singles) -> float:
-    return (float(ordered[(len(ordered) - 1) // 2]) + float(ordered[len(ordered) // 2])) / 2
+def _middle(values: Singles) -> float:
+    return Bins.of(values, len(values)).medians.item()

@@ -2,12 +2,11 @@
 
 import math
 from itertools import pairwise
-from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cytotopics.cells.arrays import Doubles, Flags, Singles
+from cytotopics.cells.arrays import Doubles, Flags
 
 MAX_BIN_EVENTS = 500
 MAX_SPLITS = 3
@@ -18,27 +17,6 @@ PENALTY_PER_BIN = 0.25
 
 def bin_size(n_events: int) -> int:
     return min(MAX_BIN_EVENTS, math.ceil(n_events / 100))
-
-
-class Bins(NamedTuple):
-    """A channel's medians in consecutive bins, and its extremes, which show any NaN."""
-
-    medians: Doubles
-    least: float
-    most: float
-
-    @classmethod
-    def of(cls, values: Singles) -> Self:
-        """The remainder forms a last, smaller bin."""
-        size = bin_size(len(values))
-        whole, found = len(values) // size * size, []
-        for bins in (values[:whole].reshape(-1, size), values[None, whole:]):
-            if last := bins.shape[1]:
-                # NumPy's vectorised sort is faster than its selection on rows this short.
-                found.append(np.sort(bins)[:, [0, (last - 1) // 2, last // 2, -1]])
-        with np.errstate(invalid="ignore"):
-            lowest, lower, upper, highest = np.concatenate(found, dtype=np.float64).T
-            return cls((lower + upper) / 2, lowest.min(), highest.max())
 
 
 def change_points(medians: Doubles) -> list[int]:
