@@ -4,9 +4,11 @@ This module is light, so that they can start while the run's own process is stil
 """
 
 import atexit
+import ctypes
 import gc
 import os
 import pickle
+import platform
 import queue
 import subprocess
 import sys
@@ -17,6 +19,7 @@ from importlib import import_module
 
 MOST_HELPERS = 7  # each holds its own copy of the libraries
 _ONE_THREAD = [f"{x}_NUM_THREADS" for x in ("OMP", "OPENBLAS", "MKL")] + ["VECLIB_MAXIMUM_THREADS"]
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # as in malloc.h
 # Ctrl-C reaches every process of a terminal, and is for the run's own to answer.
 _START = "import signal; signal.signal(2, signal.SIG_IGN); import {0}; {0}.serve({1!r})"
 
@@ -101,8 +104,11 @@ def start_helpers(
 
 
 def keep_freed_memory() -> None:
-    """Once glibc has freed a block this large, it reuses smaller ones, and faults none in anew."""
-    bytes(30_000_000)
+    """Have glibc reuse freed blocks. Faulting them in anew would double a Dask worker's time."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_MMAP_THRESHOLD, 30_000_000)
+        mallopt(_TRIM_THRESHOLD, 60_000_000)
 
 
 def collect_seldom() -> None:
