@@ -19,8 +19,8 @@ from cytotopics.cells.clustering.rules import SKETCH_CELLS
 from cytotopics.cells.clustering.sketch import POOL_CELLS
 from cytotopics.cells.clustering.step import Cluster
 from cytotopics.cells.clustering.training import BATCH, MOST_STEPS
+from cytotopics.runner.input_files import digests_of
 from cytotopics.store.folder import open_results
-from cytotopics.store.layout import file_digest
 from cytotopics.threads import map_threads
 
 SIDE = 2048
@@ -54,7 +54,7 @@ def read_through(path: Path) -> None:
 def against_limits(cohort: Path, out: Path, seconds: float) -> pd.DataFrame:
     results, files = open_results(out), sorted((cohort / "fcs").glob("*"))
     spent = pd.DataFrame(each["steps"] for each in results.record["stages"].values()).sum()
-    table = {"fingerprints": seconds_for(file_digest, files)}
+    table = {"fingerprints": seconds_for(digests_of, files)}
     table |= {part: spent.reindex(steps).sum() for part, steps in PARTS.items()}
     table["starting, checks, draws and tables"] = seconds - sum(table.values())
 

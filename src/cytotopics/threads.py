@@ -10,6 +10,8 @@ Result = TypeVar("Result")
 Progress = Callable[[str, int, int], None]
 # Like `map`, though it may hand the items to other processes.
 Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+# It may start a call elsewhere. Calling what it gives back yields the result.
+Begin = Callable[[Callable[[], Any]], Callable[[], Any]]
 
 
 def map_threads(

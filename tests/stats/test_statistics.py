@@ -1,6 +1,7 @@
 """`run_tests` on planted cohorts: who is counted, how rows are corrected, and odd studies."""
 
 import json
+import pickle
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -331,10 +332,10 @@ def test_studies_past_a_limit_are_refused(cohort):
         require_testable(cohort(patients=2, visits=tuple(map(str, range(101))))[0], 1)
 
 
-def test_progress_counts_up(cohort):
-    calls = []
-    run(*cohort(patients=6), progress=lambda _, done, total: calls.append((done, total)))
-    assert calls == [(1, 4), (2, 4), (3, 4), (4, 4)]
+def test_the_supporting_tests_are_the_same_when_done_on_a_copy(cohort):
+    study = cohort(patients=6)
+    apart = run(*study, begin=lambda call: pickle.loads(pickle.dumps(call)))
+    pd.testing.assert_frame_equal(apart.tests, run(*study).tests)
 
 
 def test_the_manual_names_every_column_test_and_term(planted):

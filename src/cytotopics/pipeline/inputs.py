@@ -18,7 +18,7 @@ from cytotopics.pipeline.missing_tubes import about_missing_tubes
 from cytotopics.pipeline.model import Model
 from cytotopics.pipeline.ratios import Ratios, check_ratios, ratios_by_panel, resolve_ratios
 from cytotopics.runner import fingerprints
-from cytotopics.runner.fingerprints import FileWatch
+from cytotopics.runner.input_files import FileWatch
 from cytotopics.stats.cautions import about_design
 from cytotopics.stats.content.factor import require_factor
 from cytotopics.stats.limits import require_testable
@@ -154,17 +154,17 @@ class Context:
 
 
 def read_inputs(
-    study: Study | str | os.PathLike[str], model: Model | None = None, ahead: bool = False
+    study: Study | str | os.PathLike[str], model: Model | None = None, ahead: Path | None = None
 ) -> Inputs:
     """Read a study's tables and its files' starts. One `InputError` lists all that is wrong.
 
-    With `ahead`, another core fingerprints the files meanwhile.
+    Given the results folder as `ahead`, another core fingerprints the files meanwhile.
     """
     study, problems = study if isinstance(study, Study) else read_study(Path(study)), Problems()
     cohort = read_cohort(study, problems)
     tubes = [each.samples["file"].dropna() for each in cohort.panels.values() or [cohort]]
     watch = FileWatch(pair for files in tubes for pair in files.items())
-    with watch.reading_ahead() if ahead else nullcontext():
+    with watch.reading_ahead(ahead) if ahead else nullcontext():
         return replace(_read_panels(study, cohort, model, problems), watch=watch)
 
 

@@ -54,14 +54,15 @@ def run(
     InputError
         With every problem found. Earlier results in `out` are then left as they were.
     """
-    with disk_faults(out or DEFAULT_OUT), _workers(workers, until) as cores:
+    folder = Path(out or DEFAULT_OUT)
+    with disk_faults(folder), _workers(workers, until) as cores:
         from cytotopics.pipeline.execute import execute, refuse_other_study
         from cytotopics.pipeline.inputs import read_inputs
 
-        inputs = read_inputs(study, ahead=workers != 1)
+        inputs = read_inputs(study, ahead=None if workers == 1 else folder)
         if out is None:
-            refuse_other_study(Path(DEFAULT_OUT), inputs)
-        return execute(inputs, Path(out or DEFAULT_OUT), until, *cores, scheduler, quiet)
+            refuse_other_study(folder, inputs)
+        return execute(inputs, folder, until, *cores, scheduler, quiet)
 
 
 def project(
@@ -90,7 +91,8 @@ def project(
         from cytotopics.pipeline.inputs import read_inputs
         from cytotopics.pipeline.model import read_model
 
-        inputs = read_inputs(study, read_model(Path(results).absolute()), workers != 1)
+        model = read_model(Path(results).absolute())
+        inputs = read_inputs(study, model, None if workers == 1 else Path(out))
         return execute(inputs, Path(out), until, *cores, None, quiet)
 
 
@@ -113,3 +115,5 @@ def _get_ready(until: str) -> None:
     compile_kernels(FIRST_KERNELS)
     if until == "report":
         import_module("cytotopics.report.figures.as_png")
+        import_module("cytotopics.stats.statistics")
+        import_module("scipy.stats")

@@ -77,9 +77,9 @@ def _test(context: Context, design: Design, work: Work, out: Writer) -> None:
         for name, sides in resolved.items():
             ratios[name] = [[in_panel(panel, each) for each in side] for side in sides]
     options = settings.model_dump(exclude={"covariates", "ratios", "interactions"})
-    found = run_tests(
-        design, features, **options, seed=context.seed, progress=work.progress, spread=work.spread
-    )
+    options |= {"spread": work.spread, "begin": lambda call: work.start(call).result}
+    with work.step("testing"):
+        found = run_tests(design, features, **options, seed=context.seed)
     out.table("tests", in_words(found.tests))
     out.detail("test_codes", packed_codes(found.tests))
     for name in ("patient_groups", "relative_effects", "patient_values", "kaplan_meier"):

@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from cytotopics.runner import fingerprints
+from cytotopics.runner.entries import read_entry, write_entry
 from cytotopics.runner.executor import Executor
+from cytotopics.runner.input_files import FileWatch, digests_of, last_digests, remember_digests
 from cytotopics.runner.progress import Progress
-from cytotopics.runner.work import Work, read_entry, write_entry
+from cytotopics.runner.work import Work
 from cytotopics.store.layout import CACHE, file_digest, is_in_layout, panel_folder, to_json
 from cytotopics.store.migrations import escape_cached_tables
 from cytotopics.store.stored import Stored
@@ -59,7 +61,7 @@ class Cache:
         published: Stored,
         executor: Executor,
         progress: Progress,
-        watch: fingerprints.FileWatch,
+        watch: FileWatch,
     ) -> None:
         self._timings: dict[str, dict[str, Any]] = {}
         self._folder, self._published, self._progress = folder, published.record, progress
@@ -67,11 +69,13 @@ class Cache:
         self._work = partial(Work, executor=executor, progress=progress, watch=watch)
 
     def hash_files(self, paths: Sequence[Path]) -> dict[Path, str]:
-        known = self._watch.digests.copy()
-        calls = {str(path): partial(file_digest, path) for path in paths if path not in known}
+        known, last = self._watch.digests.copy(), last_digests(self._folder)
+        calls = {str(p): partial(digests_of, p, last.get(p)) for p in paths if p not in known}
         with self._progress.stage():
             found = self._work(self._folder).map("reading files", calls)
-            return known | {Path(path): digest for path, digest in found}
+            known |= {Path(path): digests for path, digests in found}
+        remember_digests(self._folder, known)
+        return {path: digests.sha256 for path, digests in known.items()}
 
     @property
     def timings(self) -> dict[str, dict[str, Any]]:

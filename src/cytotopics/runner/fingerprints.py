@@ -2,12 +2,9 @@
 
 import hashlib
 import json
-import os
 import platform
 import re
-import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
 from dataclasses import fields
 from functools import cache
 from importlib import metadata, resources
@@ -18,7 +15,6 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from cytotopics.errors import InputError
 from cytotopics.store.layout import file_digest
 
 
@@ -46,46 +42,6 @@ def _plain_for(kind: type) -> Callable[[Any], Any]:
     ways[BaseModel] = vars
     ways[object] = lambda part: {field.name: getattr(part, field.name) for field in fields(part)}
     return next(way for base, way in ways.items() if issubclass(kind, base))
-
-
-class FileWatch:
-    """Notices that a sample's file was written to, even if its content and date were put back."""
-
-    def __init__(self, paths: Iterable[tuple[str, Path]]) -> None:
-        self._seen: dict[str, dict[Path, Any]] = {}
-        self.digests: dict[Path, str] = {}
-        for sample, path in paths:
-            self._seen.setdefault(sample, {})[path] = _stamp(path)
-
-    @contextmanager
-    def reading_ahead(self) -> Iterator[None]:
-        """Fill in as many `digests` as another core can while the block runs."""
-        over = threading.Event()
-
-        def read() -> None:
-            for path in dict.fromkeys(path for own in self._seen.values() for path in own):
-                with suppress(OSError):
-                    if not over.is_set() and path.is_file():
-                        self.digests[path] = file_digest(path)
-
-        threading.Thread(target=read, daemon=True).start()
-        try:
-            yield
-        finally:
-            over.set()
-
-    def require_unchanged(self, sample: str) -> None:
-        """Call it between reading a file and storing a result under the file's fingerprint."""
-        for path, stamp in self._seen.get(sample, {}).items():
-            if _stamp(path) != stamp:
-                raise InputError(f"{path} changed during the run. Run again once it is left alone.")
-
-
-def _stamp(path: Path) -> tuple[int, ...] | None:
-    with suppress(OSError), path.open("rb") as file:  # network drives update dates on opening
-        status = os.fstat(file.fileno())
-        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-    return None
 
 
 @cache

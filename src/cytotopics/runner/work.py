@@ -1,10 +1,9 @@
 """What a stage may use while it is built: workers, progress, and a store of finished jobs."""
 
-import hashlib
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,31 +11,15 @@ from typing import Any, TypeVar
 from cytotopics.errors import Problems
 from cytotopics.frozen import AS_BYTES, Frozen
 from cytotopics.runner import fingerprints
+from cytotopics.runner.entries import SEAL_BYTES, read_entry, write_entry
 from cytotopics.runner.executor import Executor
+from cytotopics.runner.input_files import FileWatch
 from cytotopics.runner.progress import Progress
 
 Fitted = TypeVar("Fitted", bound=Frozen)
 Part = TypeVar("Part", bound=Frozen)
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-_SEAL_BYTES = 32
-
-
-def write_entry(path: Path, text: bytes) -> None:
-    """Store text whole or not at all, behind its checksum."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    unfinished = path.with_suffix(".tmp")
-    unfinished.write_bytes(hashlib.sha256(text).digest() + text)
-    unfinished.replace(path)
-
-
-def read_entry(path: Path) -> bytes | None:
-    """The stored text, or None if it is missing or damaged."""
-    with suppress(FileNotFoundError):
-        stored = path.read_bytes()
-        if hashlib.sha256(text := stored[_SEAL_BYTES:]).digest() == stored[:_SEAL_BYTES]:
-            return text
-    return None
 
 
 class OnDisk(Mapping[str, Fitted]):
@@ -46,7 +29,7 @@ class OnDisk(Mapping[str, Fitted]):
         self._kind, self._paths = kind, paths
 
     def __getitem__(self, sample: str) -> Fitted:
-        return self._kind.model_validate_json(self._paths[sample].read_bytes()[_SEAL_BYTES:])
+        return self._kind.model_validate_json(self._paths[sample].read_bytes()[SEAL_BYTES:])
 
     def read_as(self, part: type[Part]) -> "OnDisk[Part]":
         """With only the fields that `part` has, which must ignore the others."""
@@ -63,7 +46,7 @@ class Work:
     """`seconds` and `files` say what was done, and `used` which stored jobs were asked for."""
 
     def __init__(
-        self, folder: Path, executor: Executor, progress: Progress, watch: fingerprints.FileWatch
+        self, folder: Path, executor: Executor, progress: Progress, watch: FileWatch
     ) -> None:
         self.workers = executor.threads
         self.progress = progress

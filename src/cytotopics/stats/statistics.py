@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -21,7 +22,7 @@ from cytotopics.stats.study_tests import StudyTests
 from cytotopics.stats.tested_values import specimen_tables
 from cytotopics.stats.visit_values import LABELS, VisitValues
 from cytotopics.study.design import Design, varies
-from cytotopics.threads import Progress, Spread
+from cytotopics.threads import Begin, Spread
 
 _GROUP_LABELS = pd.DataFrame([["patient_group"] * 2 + [""] * 3 + [False, 0]], columns=LABELS)
 
@@ -58,25 +59,24 @@ def run_tests(
     min_group: int = 6,
     patient_groups: int | None = None,
     seed: int = 0,
-    progress: Progress | None = None,
     spread: Spread = map,
+    begin: Begin = partial,
 ) -> Statistics:
     """Test every feature against time and every outcome. The options are those of `[stats]`.
 
     Patients are grouped, and their survival curves split, by the set of kind "topic".
     """
     features = VisitValues.of(design, [each for each in sets if each.about is None])
-    kind = features.labels["kind"]
-    topics = features[kind == "topic"]
+    topics = features[features.labels["kind"] == "topic"]
     groups = group_patients(topics.values, patient_groups)
     study = StudyTests(design, complete_patients_only, min_group, seed)
     given = dict.fromkeys(each.kind for each in sets)
     kinds = [each for each in given if each not in (*NEIGHBOURS, "yield")]
+    by_ranks = begin(partial(_by_ranks, study, features, groups, kinds))
+    primary = list(primary_tests(design, sets, features, spread))
+    supporting, relative_effects = by_ranks()
     tests = effect_table(
-        [
-            *supporting_tests(study, features, groups, progress),
-            *primary_tests(design, sets, features, spread),
-        ],
+        [*supporting, *primary],
         order := [*kinds, "patient_group", "yield"],
         next((each.marked_by for each in sets if each.kind == "topic"), {}),
     )
@@ -93,7 +93,7 @@ def run_tests(
         tests=tests,
         patient_groups=members,
         patient_tree=tree,
-        relative_effects=descriptives.relative_effects(study, features[kind.isin(kinds)]),
+        relative_effects=relative_effects,
         patient_values=descriptives.patient_values(design, features[features.labels["listed"]]),
         kaplan_meier=descriptives.survival_curves(design, topics, groups),
         leading_values=leading_values,
@@ -105,24 +105,27 @@ def run_tests(
     )
 
 
+def _by_ranks(
+    study: StudyTests, features: VisitValues, groups: PatientGroups | Notice, kinds: list[str]
+) -> tuple[list[Columns], pd.DataFrame]:
+    """The supporting tests and the relative effects, which need nothing of the primary tests."""
+    effects = descriptives.relative_effects(study, features[features.labels["kind"].isin(kinds)])
+    return list(supporting_tests(study, features, groups)), effects
+
+
 def supporting_tests(
-    study: StudyTests,
-    features: VisitValues,
-    groups: PatientGroups | Notice,
-    progress: Progress | None = None,
+    study: StudyTests, features: VisitValues, groups: PatientGroups | Notice
 ) -> Iterator[Columns]:
     """Each condition is tested by itself, against time and the outcomes that belong to patients."""
     subjects = [None, *(outcome for outcome in study.design.outcomes if not varies(outcome))]
     parts = list(features.by_condition(study.design))
-    for done, outcome in enumerate(subjects, 1):
+    for outcome in subjects:
         name = outcome.name if outcome else ""
         for condition, part in parts:
             for each in study.of_features(part, outcome):
                 yield each.columns(part.labels, name, condition)
         if outcome:
             yield from (x.columns(_GROUP_LABELS, name) for x in study.of_groups(groups, outcome))
-        if progress:
-            progress("Testing", done, len(subjects))
 
 
 def _group_tables(

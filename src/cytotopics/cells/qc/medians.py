@@ -49,7 +49,7 @@ def _select(bits: NDArray[np.int32], room: NDArray[np.int32], found: NDArray[np.
             if below < half:
                 low = np.int64(cut) + 1
             else:
-                high, within = np.int64(cut), below
+                high, within = np.int64(cut), int(below)
         cut, lower, upper = np.int32(high), least, most
         for i in range(n):
             under, over = (room[i], most) if room[i] <= cut else (least, room[i])
