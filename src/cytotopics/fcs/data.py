@@ -1,7 +1,7 @@
 """The DATA of an FCS file: how each channel is stored, and its conversion to scale values."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -100,21 +100,25 @@ def byte_order(keywords: dict[str, str]) -> str:
     raise InputError(f"$BYTEORD is {text!r:.40}, not 1,2,3,4 or 4,3,2,1. {EXPORT_AGAIN}")
 
 
-def decode(
-    raw: NDArray[np.uint8], storage: Sequence[ChannelStorage], order: str
-) -> NDArray[np.float32]:
-    """Turn bytes of shape (events, bytes per event) into scale values. May reuse `raw`."""
-    with np.errstate(
-        over="ignore", invalid="ignore"
-    ):  # events that are not finite are dropped later
-        if all(channel.datatype == "F" for channel in storage):
+def decoder(
+    storage: Sequence[ChannelStorage], order: str
+) -> Callable[[NDArray[np.uint8]], NDArray[np.float32]]:
+    """It turns bytes of shape (events, bytes per event) into scale values, and may reuse them."""
+    floats = all(channel.datatype == "F" for channel in storage)
+    gains = np.array([channel.gain for channel in storage], dtype=np.float32)
+    divides = (gains != 1).any()
+
+    @np.errstate(over="ignore", invalid="ignore")  # events that are not finite are dropped later
+    def decode(raw: NDArray[np.uint8]) -> NDArray[np.float32]:
+        if floats:
             values = raw.view(f"{order}f4").astype(np.float32, copy=False)
-            gains = np.array([channel.gain for channel in storage], dtype=np.float32)
-            return values if (gains == 1).all() else np.divide(values, gains, out=values)
+            return np.divide(values, gains, out=values) if divides else values
         values = np.empty((len(raw), len(storage)), dtype=np.float32)
         for column, stored in enumerate(stored_columns(raw, storage, order)):
             values[:, column] = storage[column].scale(stored)
         return values
+
+    return decode
 
 
 def stored_columns(

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytotopics.errors import InputError, listing, located
-from cytotopics.fcs.data import ChannelStorage, byte_order, decode, storage_of, stored_columns
+from cytotopics.fcs.data import ChannelStorage, byte_order, decoder, storage_of, stored_columns
 from cytotopics.fcs.event_file import EventFile, check_channel_count
 from cytotopics.fcs.keywords import locate_events, read_header, whole_number
 
@@ -62,7 +62,7 @@ class FcsFile(EventFile):
     def _read(
         self, blocks: list[slice], keep: NDArray[np.bool_] | None
     ) -> Iterator[NDArray[np.float32]]:
-        return (decode(raw, self.storage, self.order) for raw in self._bytes(blocks, keep))
+        return map(decoder(self.storage, self.order), self._bytes(blocks, keep))
 
     def _bytes(
         self, blocks: list[slice], keep: NDArray[np.bool_] | None

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from cytotopics.cells.arrays import Cells, Indices
+from cytotopics.cells.arrays import Cells, Doubles, Indices
 from cytotopics.cells.clustering.centres import kmeans, nearest, subsample
 from cytotopics.cells.clustering.labeller import Labeller
 from cytotopics.cells.clustering.sketch import draw_sketch
@@ -23,6 +23,7 @@ from cytotopics.cells.types.tree import NO_TYPES, UNASSIGNED, CellType, TypeTree
 from cytotopics.cells.types.type_table import Look, TypeTable
 from cytotopics.cells.types.typer import Typer, with_log_scatter
 from cytotopics.seeds import rng_for
+from cytotopics.threads import map_threads
 
 POOL_CELLS = 200_000
 SKETCH_CELLS = 25_000
@@ -36,7 +37,12 @@ IMAGINED = 0.1  # cells for each real one that the classifier is taught
 
 
 def fit_typer(
-    pool: Cells, columns: Columns, scales: Sequence[SignalScale], table: TypeTable, seed: int
+    pool: Cells,
+    columns: Columns,
+    given: Sequence[SignalScale],
+    table: TypeTable,
+    seed: int,
+    workers: int = 1,
 ) -> Typer | None:
     """`pool` has the `columns`, transformed, then linear side scatter. None if no type fits."""
     looks = [look for look in table.looks if broad_types.evidence_of(look, columns.markers)]
@@ -45,22 +51,26 @@ def fit_typer(
         return None
     rng = rng_for(seed, "types")
     cells = with_log_scatter(subsample(pool, POOL_CELLS, rng), columns.has_scatter)
-    ordered = [np.sort(cells[:, at]) for at in range(len(scales))]
-    scales = list(map(in_noise, scales, ordered))
+
+    def measure(at: int) -> tuple[SignalScale, Doubles]:
+        scale = in_noise(given[at], ordered := np.sort(cells[:, at]))
+        return scale, scale.height(ordered)
+
+    scales, ordered = zip(*map_threads(measure, range(len(given)), workers), strict=True)
     scatter = cells[:, -1].astype(float) if columns.has_scatter else np.zeros(len(cells))
-    if not (contrasts := measure_contrasts(list(map(SignalScale.height, scales, ordered)))):
+    if not (contrasts := measure_contrasts(ordered)):
         return None
 
     narrow = columns.taking(broad)
     heights = np.array([scales[at].height(cells[:, at]) for at in broad]).T
     each_cell = Groups(heights, scatter, [contrasts[at] for at in broad])
-    homes = _group(each_cell, rng)
+    homes = _group(each_cell, rng, workers)
     members = np.bincount(homes)
     medians = pd.DataFrame(np.c_[each_cell.heights, scatter]).groupby(homes).median().to_numpy()
     groups = replace(each_cell, heights=medians[:, :-1], scatter=medians[:, -1])
     if false := broad_types.false_positives(groups, looks, narrow, members):
         others = columns.without([broad[at] for at in false])
-        typer = fit_typer(pool, others, scales, table, seed)
+        typer = fit_typer(pool, others, scales, table, seed, workers)
         ignored = tuple(narrow.labels[at] for at in false)
         return typer and typer.model_copy(update={"ignored": typer.ignored + ignored})
     if columns.has_scatter:
@@ -133,14 +143,14 @@ def _columns_of(look: Look, columns: Columns) -> set[int]:
     return shown | {at for at, _, _ in broad_types.expectations(look, columns)}
 
 
-def _group(cells: Groups, rng: np.random.Generator) -> Indices:
+def _group(cells: Groups, rng: np.random.Generator, workers: int) -> Indices:
     """Each cell's group. Noise among negative cells counts for nothing, and rare cells for more."""
     strengths = [cells.strength(at).clip(0.1, 1.2) for at in range(len(cells.contrasts))]
     scatter = cells.scatter.clip(*quantiles(cells.scatter, 0.002, 1)) / 2
     places = np.array([*strengths, scatter], np.float32).T.copy()
-    sketch = draw_sketch(places, SKETCH_CELLS, rng, 1)[0]
+    sketch = draw_sketch(places, SKETCH_CELLS, rng, workers)[0]
     centres = kmeans(sketch, min(MOST_GROUPS, 1 + len(places) // CELLS_IN_GROUP), 15, rng)
-    return np.unique(nearest(places, centres, 1)[0], return_inverse=True)[1]
+    return np.unique(nearest(places, centres, workers)[0], return_inverse=True)[1]
 
 
 def _imagine(cells: Groups, rng: np.random.Generator) -> Groups:

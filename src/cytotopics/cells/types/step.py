@@ -220,11 +220,11 @@ def _fit(
     pool = np.concatenate(tubes)
     scales = signal_scales(next(iter(samples.values())).scales()[:width], pool[:, :width])
     with bench.work.step("finding cell types"):
-        typer = fit_typer(pool, columns, scales, table, seed)
+        typer = fit_typer(pool, columns, scales, table, seed, bench.work.workers)
         gains = [typer.scatter_gain(each) if typer else 1.0 for each in tubes]
         if np.abs(np.log(gains)).max() > SAME_SCATTER:
             pool[:, -1] /= np.repeat(gains, list(map(len, tubes)))
-            typer = fit_typer(pool, columns, scales, table, seed)
+            typer = fit_typer(pool, columns, scales, table, seed, bench.work.workers)
     return _Fitted(typer=typer)
 
 
