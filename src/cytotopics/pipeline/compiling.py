@@ -25,10 +25,10 @@ _EM = _TABLE, f8[:, :, ::1], _DOUBLES, _DOUBLES, b1, f8, intp
 
 # In the order of need, with the types of their arguments. Each helper readies the first ones.
 FIRST_KERNELS: list[tuple[Any, ...]] = [
+    ("cells.scaler._look_up", *_LINES, u4[::1], _SINGLES, u4[::1], _CELLS),
     ("cells.qc.checks._turn", _CELLS, uintp[::1], _CELLS, intp),
     ("cells.qc.medians._select", i4[::1], i4[::1], i4[:, ::1]),
     ("cells.qc.flow_rate._peel", _DOUBLES, _ROWS, _ROWS, _ROWS, _DOUBLES),
-    ("cells.scaler._look_up", *_LINES, u4[::1], _SINGLES, u4[::1], _CELLS),
 ]
 LATER_KERNELS: list[tuple[Any, ...]] = [
     ("cells.batches.correction._add_offsets", _CELLS, _ROWS, *_LINES, f4[:, :, ::1], _CELLS),

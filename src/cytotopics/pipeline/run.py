@@ -55,7 +55,7 @@ def run(
         With every problem found. Earlier results in `out` are then left as they were.
     """
     folder = Path(out or DEFAULT_OUT)
-    with disk_faults(folder), _workers(workers, until) as cores:
+    with disk_faults(folder), start_workers(workers, until) as cores:
         from cytotopics.pipeline.execute import execute, refuse_other_study
         from cytotopics.pipeline.inputs import read_inputs
 
@@ -86,7 +86,7 @@ def project(
     out, until, workers, quiet
         As for `run`.
     """
-    with disk_faults(out), _workers(workers, until) as cores:
+    with disk_faults(out), start_workers(workers, until) as cores:
         from cytotopics.pipeline.execute import execute
         from cytotopics.pipeline.inputs import read_inputs
         from cytotopics.pipeline.model import read_model
@@ -97,7 +97,8 @@ def project(
 
 
 @contextmanager
-def _workers(asked: int | None, until: str) -> Iterator[tuple[int, Helpers]]:
+def start_workers(asked: int | None, until: str) -> Iterator[tuple[int, Helpers]]:
+    """How many there are, and the helpers, which get ready while the caller goes on."""
     if asked is not None and asked < 1:
         raise InputError(f"--workers is {asked}. Give 1 or more.")
     workers = asked or min(cpu_count(), MOST_DEFAULT_WORKERS)
