@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cytotopics.cells.arrays import Cells, Singles
+from cytotopics.cells.arrays import Cells, Doubles, Indices, Singles
 from cytotopics.cells.compensation.spillover import Spillover
 from cytotopics.cells.panel.channels import channel_key, locate_channels
 from cytotopics.cells.products import BLOCK, Product
@@ -44,16 +44,8 @@ class Scaler:
         spillover: Spillover | None,
         transforms: Mapping[str, Transform],
     ) -> None:
-        wanted = locate_channels(wanted_channels, file_channels)
-        listed = locate_channels(spillover.channels, file_channels) if spillover else []
-        # Sums run in the order of names, so the file's order cannot change their rounding.
-        used = sorted({*listed, *wanted}, key=lambda i: channel_key(file_channels[i]))
-        unmixing, places = np.eye(len(used)), [used.index(i) for i in listed]
-        if spillover:
-            unmixing[np.ix_(places, places)] = np.linalg.inv(spillover.matrix)
-        unmixing = unmixing[:, [used.index(i) for i in wanted]]
-        needed = unmixing.any(axis=1)
-        self._unmix = Product(unmixing[needed], columns=np.array(used)[needed])
+        columns, matrix = unmixing_of(file_channels, wanted_channels, spillover)
+        self._unmix = Product(matrix, columns=columns)
         self._chosen = tuple(transforms.get(channel, _LINEAR) for channel in wanted_channels)
         self._curves = _curves(self._chosen, self._unmix.width)
 
@@ -65,6 +57,22 @@ class Scaler:
             linear, out = self._unmix(chunk[start : start + BLOCK]), values[start : start + BLOCK]
             _look_up(linear.ravel(), *self._curves, knots.ravel(), out)
         return values
+
+
+def unmixing_of(
+    file_channels: Sequence[str], wanted_channels: Sequence[str], spillover: Spillover | None
+) -> tuple[Indices, Doubles]:
+    """The file's columns, and the matrix that makes the wanted channels of them, compensated."""
+    wanted = locate_channels(wanted_channels, file_channels)
+    listed = locate_channels(spillover.channels, file_channels) if spillover else []
+    # Sums run in the order of names, so the file's order cannot change their rounding.
+    used = sorted({*listed, *wanted}, key=lambda i: channel_key(file_channels[i]))
+    unmixing, places = np.eye(len(used)), [used.index(i) for i in listed]
+    if spillover:
+        unmixing[np.ix_(places, places)] = np.linalg.inv(spillover.matrix)
+    unmixing = unmixing[:, [used.index(i) for i in wanted]]
+    needed = unmixing.any(axis=1)
+    return np.array(used, np.intp)[needed], unmixing[needed]
 
 
 @lru_cache(maxsize=8)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from joblib import cpu_count
+from threadpoolctl import threadpool_limits
 
 from cytotopics.errors import InputError, disk_faults
 from cytotopics.runner.helpers import Helpers, start_helpers
@@ -21,6 +22,7 @@ StrPath = str | os.PathLike[str]
 
 DEFAULT_OUT = "results"
 MOST_DEFAULT_WORKERS = 16
+_SLOW_IMPORTS = "cytotopics.report.figures.as_png", "cytotopics.stats.statistics", "sklearn.cluster"
 
 
 def run(
@@ -105,7 +107,7 @@ def start_workers(asked: int | None, until: str) -> Iterator[tuple[int, Helpers]
     with start_helpers(workers, "cytotopics.cells.steps", partial(_get_ready, until)) as helpers:
         from cytotopics.pipeline.compiling import compiling_ahead
 
-        with compiling_ahead(workers):
+        with compiling_ahead(workers), threadpool_limits(1):  # idle BLAS threads spin
             yield workers, helpers
 
 
@@ -115,6 +117,5 @@ def _get_ready(until: str) -> None:
 
     compile_kernels(FIRST_KERNELS)
     if until == "report":
-        import_module("cytotopics.report.figures.as_png")
-        import_module("cytotopics.stats.statistics")
-        import_module("scipy.stats")
+        for module in _SLOW_IMPORTS:
+            import_module(module)

@@ -95,7 +95,8 @@ def _test(context: Context, design: Design, work: Work, out: Writer) -> None:
     }
     with work.step("stratification"):
         patients = design.samples["patient"]
-        scores = stratify(theta, counts, patients, groups, context.seed, clusters.panels)
+        sorting = partial(stratify, theta, counts, patients, groups, context.seed, clusters.panels)
+        scores = work.start(sorting).result()  # a helper has imported what it needs
     out.table("stratification", scores.assign(note=scores["note"].map(explain)))
     found.summary["patient_groups"]["reason"] = explain([found.groups_reason])
     out.summary["stats"] = found.summary | {"ratios": ratios}

@@ -12,7 +12,7 @@ import numpy as np
 from cytotopics.cells.arrays import Cells, Doubles, Singles
 from cytotopics.cells.compensation.spillover import Spillover
 from cytotopics.cells.panel.channels import locate_channels
-from cytotopics.cells.scaler import Scaler
+from cytotopics.cells.scaler import unmixing_of
 from cytotopics.cells.transforms.scales import Biexponential
 from cytotopics.fcs.event_file import EventFile
 
@@ -48,7 +48,9 @@ def fit_widths(
         # Compensation makes nonsense of an event that is off the top of any detector.
         rows = np.delete(np.arange(len(events)), np.flatnonzero(events >= limits) // len(limits))
         events = events[rows[:: -(-len(rows) // share) or 1]]
-        draws.append(Scaler(file.channels, list(standard), matrix, {})(events))
+        used, unmixing = unmixing_of(file.channels, list(standard), matrix)
+        with np.errstate(over="ignore"):  # by NumPy, so that the checks wait for no kernel
+            draws.append((events[:, used] @ unmixing).astype(np.float32))
     if not any(map(len, draws)):
         return dict(standard)
     needed = _knees_needed(draws)
