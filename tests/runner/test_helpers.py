@@ -1,8 +1,11 @@
 """Helper processes do the same work as threads, and nothing is lost if they fail."""
 
 import os
+import platform
 import subprocess
 import sys
+import threading
+import time
 from contextlib import contextmanager, suppress
 from functools import partial
 
@@ -93,3 +96,40 @@ def test_helpers_end_with_a_run_that_is_killed():
             if all(child.status() == psutil.STATUS_ZOMBIE for child in left):
                 return
     pytest.fail("A helper lives on.")
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc is told")
+def test_freed_memory_is_reused_even_in_the_environment_of_a_dask_worker():
+    code = """
+import resource
+from cytotopics.runner.helpers import keep_freed_memory
+keep_freed_memory()
+before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+for _ in range(100):
+    b"x" * 1_000_000
+print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+"""
+    dask = os.environ | {"MALLOC_TRIM_THRESHOLD_": "65536"}
+    faults = int(subprocess.check_output([sys.executable, "-c", code], env=dask))
+    assert faults < 2_000_000 / 4096
+
+
+def test_a_long_job_that_no_helper_takes_is_done_where_ctrl_c_can_stop_it():
+    with helpers.start_helpers(1, "os") as none, open_executor(1, None, none) as executor:
+        assert executor.here.begin(threading.get_ident)() == threading.get_ident()
+
+
+def test_an_interrupted_run_neither_waits_for_a_helpers_job_nor_does_it_again(tmp_path):
+    job = partial(
+        exec, f"import time; open({str(tmp_path / 'begun')!r}, 'a').write('x'); time.sleep(3600)"
+    )
+    with (
+        pytest.raises(KeyboardInterrupt),
+        started(2) as some,
+        open_executor(2, None, some) as executor,
+    ):
+        executor.here.submit(job)
+        while not (tmp_path / "begun").exists() or not (tmp_path / "begun").read_text():
+            time.sleep(0.01)
+        raise KeyboardInterrupt
+    assert (tmp_path / "begun").read_text() == "x"

@@ -1,6 +1,7 @@
 import errno
 import json
 import os
+import sys
 import threading
 from pathlib import Path
 
@@ -159,3 +160,11 @@ def test_a_record_that_lacks_a_key_is_named(lab):
     (lab.out / "run.json").write_text(json.dumps(record))
     with pytest.raises(InputError, match=r"run\.json is damaged: it lacks 'columns'"):
         cytotopics.load(lab.out)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such name")
+def test_a_name_that_is_not_utf_8_is_refused_before_any_work(lab):
+    out = lab.folder / os.fsdecode("Müller".encode("latin-1"))
+    with pytest.raises(InputError, match=r"M\?ller is not in UTF-8"):
+        lab.run(out=out)
+    assert not out.exists()

@@ -77,7 +77,7 @@ def _test(context: Context, design: Design, work: Work, out: Writer) -> None:
         for name, sides in resolved.items():
             ratios[name] = [[in_panel(panel, each) for each in side] for side in sides]
     options = settings.model_dump(exclude={"covariates", "ratios", "interactions"})
-    options |= {"spread": work.spread, "begin": lambda call: work.start(call).result}
+    options |= {"spread": work.spread, "begin": work.begin}
     with work.step("testing"):
         found = run_tests(design, features, **options, seed=context.seed)
     out.table("tests", in_words(found.tests))
@@ -96,7 +96,7 @@ def _test(context: Context, design: Design, work: Work, out: Writer) -> None:
     with work.step("stratification"):
         patients = design.samples["patient"]
         sorting = partial(stratify, theta, counts, patients, groups, context.seed, clusters.panels)
-        scores = work.start(sorting).result()  # a helper has imported what it needs
+        scores = work.begin(sorting)()  # a helper has imported what it needs
     out.table("stratification", scores.assign(note=scores["note"].map(explain)))
     found.summary["patient_groups"]["reason"] = explain([found.groups_reason])
     out.summary["stats"] = found.summary | {"ratios": ratios}

@@ -22,13 +22,14 @@ Result = TypeVar("Result")
 
 CONNECT_SECONDS = 30
 _FEWEST_BUNDLES, _MOST_IN_BUNDLE = 128, 8
+_UNDONE = object()
 
 
 @dataclass(frozen=True)
 class Executor:
     """`here` has this machine's `threads` cores. A `cluster` takes over the work on files."""
 
-    here: futures.Executor
+    here: "_Cores"
     threads: int
     cluster: futures.Executor | None = None
 
@@ -90,12 +91,17 @@ class _Cores(futures.ThreadPoolExecutor):
     def submit(self, function: Callable[..., Any], /, *args: Any, **named: Any) -> Any:
         return super().submit(self._do, partial(function, *args, **named))
 
-    def _do(self, job: Callable[[], Any]) -> Any:
+    def begin(self, job: Callable[[], Result]) -> Callable[[], Result]:
+        """What no helper does is left to the caller, whom Ctrl-C can stop, unlike a thread."""
+        asked = super().submit(self._do, job, lambda: _UNDONE)
+        return lambda: job() if asked.result() is _UNDONE else asked.result()
+
+    def _do(self, job: Callable[[], Any], instead: Callable[[], Any] | None = None) -> Any:
         with self._helpers.place() as helper:
             if helper:
                 with suppress(Exception):
                     return helper.ask(_pickled(job))
-            return job()
+            return None if self._helpers.stopped else (instead or job)()
 
 
 def _pickled(job: Callable[[], Any]) -> bytes:
@@ -125,7 +131,11 @@ def open_executor(workers: int, scheduler: str | None, helpers: Helpers) -> Iter
         _Cores(workers, helpers) as here,
         _cluster(scheduler) if scheduler is not None else nullcontext() as cluster,
     ):
-        yield Executor(here, workers, cluster)
+        try:
+            yield Executor(here, workers, cluster)
+        except BaseException:
+            helpers.stop()  # or their jobs would be waited for
+            raise
 
 
 @contextmanager

@@ -62,7 +62,7 @@ class Helpers:
     """
 
     def __init__(self, workers: int) -> None:
-        self.ready = threading.Semaphore(0)
+        self.ready, self.started, self.stopped = threading.Semaphore(0), list[Helper](), False
         self._places = queue.PriorityQueue[tuple[int, int, Helper | None]]()
         for number in range(workers):
             self._places.put((1, number, None))
@@ -84,6 +84,11 @@ class Helpers:
         finally:
             self._places.put(place)
 
+    def stop(self) -> None:
+        self.stopped = True
+        for helper in self.started:
+            helper.stop()
+
 
 @contextmanager
 def start_helpers(
@@ -91,16 +96,15 @@ def start_helpers(
 ) -> Iterator[Helpers]:
     """One for each worker but the first. No one waits for them: a short run may never use them."""
     keep_freed_memory()
-    helpers, started = Helpers(workers), list[Helper]()
+    helpers = Helpers(workers)
     try:
         with suppress(OSError):  # where no more processes are allowed, the threads do all
-            started.extend(Helper(imports) for _ in range(min(workers - 1, MOST_HELPERS)))
-        for helper in started:
+            helpers.started.extend(Helper(imports) for _ in range(min(workers - 1, MOST_HELPERS)))
+        for helper in helpers.started:
             threading.Thread(target=helpers.admit, args=[helper, get_ready], daemon=True).start()
         yield helpers
     finally:
-        for helper in started:
-            helper.stop()
+        helpers.stop()
 
 
 def keep_freed_memory() -> None:

@@ -90,6 +90,10 @@ class Work:
         """As `spread`, for one call that goes on while the caller does something else."""
         return self._executor.here.submit(call)
 
+    def begin(self, call: Callable[[], Result]) -> Callable[[], Result]:
+        """As `start`, for a call that may be long. What it gives back waits for the result."""
+        return self._executor.here.begin(call)
+
     def kept(self, name: str, calls: Sequence["partial[bytes]"], version: Any) -> list[bytes]:
         """As `spread`, but each result is stored and reused, by its call and `version`."""
         paths = [self._entry(version, x.func.__qualname__, x.args, x.keywords) for x in calls]

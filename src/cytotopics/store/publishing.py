@@ -22,6 +22,9 @@ _DESKTOP_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 def claim(folder: Path, inputs: Collection[Path]) -> Iterator[Stored]:
     """Lock `folder` for this run and yield its last results, if it is new, empty or ours."""
     cache = folder / layout.CACHE
+    for path in map(str, (folder, *inputs)):
+        if path != (shown := path.encode(errors="replace").decode()):
+            raise InputError(f"The name {shown} is not in UTF-8. Rename what holds the '?'.")
     if not (last_results(folder).record or cache.is_dir() or _is_vacant(folder)):
         raise InputError(
             f"{folder} exists and was not written by cytotopics. "

@@ -51,7 +51,7 @@ class Axis(Frozen):
 
 
 def _arcsinh(values: Values) -> Values:
-    """NumPy's own takes ten times as long on most processors."""
+    """To six digits, up to 1e18. NumPy's own takes several times as long without AVX-512."""
     size = np.abs(values).clip(0, 1e18)
     return np.copysign(np.log(size + np.sqrt(size * size + 1)), values)
 

@@ -35,9 +35,11 @@ class Placed(Frozen):
 def typical(found: Sequence[Placed]) -> Placed:
     """The gate that stands for the cohort: of an ordinary tube that shows the unwanted, if any."""
     good = np.array([each.good for each in found])
-    distance = np.abs(good - np.median(good))
+    distance = np.abs(good - np.median(good)).round(9)  # the middle two tie, and the lower wins
     odd = distance > 2 * np.median(distance) + 0.25
-    ranks = [(odd[i], e.bad is None, not e.present, distance[i]) for i, e in enumerate(found)]
+    ranks = [
+        (odd[i], e.bad is None, not e.present, distance[i], e.good) for i, e in enumerate(found)
+    ]
     return found[ranks.index(min(ranks))]
 
 

@@ -56,9 +56,9 @@ def fit_typer(
         scale = in_noise(given[at], ordered := np.sort(cells[:, at]))
         return scale, scale.height(ordered)
 
-    scales, ordered = zip(*map_threads(measure, range(len(given)), workers), strict=True)
+    scales, ranked_heights = zip(*map_threads(measure, range(len(given)), workers), strict=True)
     scatter = cells[:, -1].astype(float) if columns.has_scatter else np.zeros(len(cells))
-    if not (contrasts := measure_contrasts(ordered)):
+    if not (contrasts := measure_contrasts(ranked_heights)):
         return None
 
     narrow = columns.taking(broad)
