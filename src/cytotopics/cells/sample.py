@@ -102,8 +102,9 @@ class Sample:
         return replace(self, kept=pack_flags(self._only(which)))
 
     def _only(self, which: NDArray[Any] | slice) -> Flags:
-        flags = np.zeros(self.file.n_events, dtype=bool)
-        flags[self.events()[which]] = True
+        chosen, flags = np.zeros(self.n_cells, bool), np.zeros(self.file.n_events, bool)
+        chosen[which] = True
+        flags[self.flags()] = chosen
         return flags
 
     def drawn(self, most: int, seed: int, purpose: str) -> Indices:

@@ -18,7 +18,7 @@ from cytotopics.cells.panel.matching import Panel
 from cytotopics.cells.sample import Sample, Samples
 from cytotopics.cells.step import Bench
 from cytotopics.fcs.event_file import EventFile
-from cytotopics.frozen import Frozen, pack_flags
+from cytotopics.frozen import Frozen
 from cytotopics.notices import Notice, by_sample, notice
 from cytotopics.populations import Populations
 
@@ -68,7 +68,7 @@ def gated_sample(
     uncounted, unshared = map(sorted, tree.unknown(population))
     return GatedSample(
         population=population,
-        members={gate: _packed(sample, mask) for gate, mask in members.items()},
+        members={gate: sample.keeping(mask).kept for gate, mask in members.items()},
         tree=tree,
         counts=counts,
         views=view_gates(tree, some),
@@ -76,12 +76,6 @@ def gated_sample(
         uncounted=tuple(uncounted),
         unshared=tuple(unshared),
     )
-
-
-def _packed(sample: Sample, mask: Flags) -> bytes:
-    flags = np.zeros(sample.file.n_events, bool)
-    flags[sample.flags()] = mask
-    return pack_flags(flags)
 
 
 def gate_samples(
